@@ -1,0 +1,1 @@
+"""The problems, and one runner for each library that solves them."""

@@ -1,0 +1,70 @@
+"""Run one trial in its own process, and each peer in its own virtual environment."""
+
+import json
+import os
+import subprocess
+import sys
+import tempfile
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+BENCHMARKS = Path(__file__).resolve().parents[1]
+
+
+@dataclass(frozen=True)
+class Side:
+    """A library: its runner is `<name>_run.py` and its environment the folder `<name>`."""
+
+    name: str
+    requirements: tuple[str, ...] = ()  # none: use the interpreter that is running
+    variables: dict[str, str] = field(default_factory=dict)
+
+    def interpreter(self, environments: Path) -> Path:
+        """The side's Python, installed first if need be."""
+        if not self.requirements:
+            return Path(sys.executable)
+        home = environments.resolve() / self.name
+        python = home / ("Scripts/python.exe" if os.name == "nt" else "bin/python")
+        if not python.exists():
+            subprocess.run([sys.executable, "-m", "venv", home], check=True)
+        # Asked of the environment, so that an interrupted installation is finished next time.
+        probe = f"import importlib.metadata as m; m.version({self.name!r})"
+        if subprocess.run([python, "-c", probe], capture_output=True, check=False).returncode:
+            print(f"Installing {self.name} in {home}", flush=True)
+            subprocess.run([python, "-m", "pip", "install", "-q", *self.requirements], check=True)
+        return python
+
+    def run(
+        self, environments: Path, problem: str, seed: int, budget: float, **settings: Any
+    ) -> dict[str, Any]:
+        """One trial's result, as `Trial.save` wrote it. Its output is shown only if it fails."""
+        command = [self.interpreter(environments), "-m", f"peers.{self.name}_run", problem]
+        options = [f"--seed={seed}", f"--budget={budget}", f"--settings={json.dumps(settings)}"]
+        # The checkout is measured, whatever version may be installed.
+        variables = os.environ | self.variables | {"PYTHONPATH": str(BENCHMARKS.parent)}
+        with tempfile.TemporaryDirectory() as folder:
+            output = Path(folder) / "trial.json"
+            process = subprocess.run(
+                [*command, output, *options],
+                cwd=BENCHMARKS,
+                env=variables,
+                capture_output=True,
+                text=True,
+                check=False,
+            )
+            if process.returncode:
+                raise SystemExit(f"{process.stderr}\n{self.name} failed on {problem}, seed {seed}.")
+            return json.loads(output.read_text())
+
+
+OURS = Side("ours")
+PEERS = {
+    "jinns": Side("jinns", ("jinns==1.10.2", "scipy")),
+    "deepxde": Side(
+        "deepxde",
+        ("deepxde==1.15.0", "tensorflow~=2.22.0", "tensorflow-probability[tf]~=0.25.0"),
+        # SciPy's idle BLAS threads would otherwise spin on the cores that TensorFlow needs.
+        {"DDE_BACKEND": "tensorflow", "OPENBLAS_NUM_THREADS": "1"},
+    ),
+}

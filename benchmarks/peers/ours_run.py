@@ -1,0 +1,59 @@
+"""keras_pinn_uq with its default settings, charged for its posterior as well as its fit."""
+
+from typing import Any
+
+import keras
+import sympy as sp
+
+import keras_pinn_uq as pq
+
+from .trial import Trial
+
+
+def describe(trial: Trial) -> pq.Problem:
+    """The trial's problem as a user would write it."""
+    problem = trial.problem
+    symbols = {name: sp.Symbol(name) for name in problem.bounds}
+    x, second = symbols.values()
+    u, k = sp.Function("u")(x, second), sp.Symbol("k")
+    axes: dict[sp.Symbol, Any] = {symbols[name]: ends for name, ends in problem.bounds.items()}
+    if problem.periodic:
+        axes[x] = pq.Axis(*axes[x], periodic=True)
+    domain = pq.Box(axes)
+
+    def field(by: str) -> sp.Expr:
+        return u.diff(*(symbols[name] for name in by)) if by else u
+
+    def ends(axis: sp.Symbol) -> Any:
+        return domain.at(axis, axes[axis][0]) | domain.at(axis, axes[axis][1])
+
+    terms = {"equation": pq.Equation(problem.residual(sp, field, k, x, second), 0)}
+    if problem.start:
+        terms["start"] = pq.Equation(u, problem.start(sp, x), on=domain.at(second, 0))
+    if not problem.periodic:
+        terms["walls"] = pq.Equation(u, 0, on=ends(x) if problem.start else ends(x) | ends(second))
+    if problem.guess is None:
+        return pq.Problem(domain, terms)
+    sites, values = problem.readings(trial.seed)
+    terms["readings"] = pq.Observed(u, values, at=sites)
+    return pq.Problem(domain, terms, unknowns={k: pq.Unknown(problem.guess)})
+
+
+def run(trial: Trial) -> None:
+    """Fit until the model stops by itself or the budget is spent."""
+    model = pq.PINN(describe(trial), seed=trial.seed)
+
+    def measure(epoch: int, logs: Any) -> None:
+        trial.measure(lambda: model.predict(trial.points, verbose=0)["u"])
+        if trial.over:
+            model.stop_training = True
+
+    callback = keras.callbacks.LambdaCallback(on_epoch_end=measure)
+    model.fit(verbose=0, callbacks=[callback], **trial.settings)
+    model.distribution("u", trial.points).stddev()
+    # Counted from the last epoch, so that work on the posterior cannot hide at the end of `fit`.
+    trial.save(surcharge=trial.seconds - trial.curve[-1][0])
+
+
+if __name__ == "__main__":
+    run(Trial())
