@@ -1,0 +1,59 @@
+"""Array aliases, and the one conversion of users' numbers to float64."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+Array = NDArray[Any]
+Tensor = Any  # TensorFlow ships no type information
+
+
+def as_numbers(values: Any, what: str) -> Array:
+    """Copy `values` to a float64 array, with NaN for empty cells. `what` names them in errors."""
+    if isinstance(values, np.ma.MaskedArray):
+        values = np.ma.filled(values.astype(float), np.nan)
+    try:
+        array = np.asarray(values)
+    except ValueError as error:
+        raise ValueError(f"{what} must form a regular array: {error}") from None
+    if array.dtype.kind in "US":  # one text cell has turned its neighbours into text too
+        array = np.asarray(values, dtype=object)
+    if array.dtype.kind == "O":
+        for row, cell in enumerate(array.flat):
+            if isinstance(cell, str | bytes):
+                raise TypeError(
+                    f"{what} must be numbers, but row {row} is the text {cell!r}. If the file "
+                    "has a decimal comma, read it with pandas.read_csv(..., decimal=',')."
+                )
+        array = np.where(pd.isna(array), np.nan, array)
+    if array.dtype.kind in "mM":
+        raise TypeError(
+            f"{what} must be numbers, not dates or durations. Convert them to the unit of your "
+            "equations, as in (times - start) / pandas.Timedelta(days=1)."
+        )
+    if array.dtype.kind == "c":
+        raise TypeError(f"{what} must be real numbers, not complex ones.")
+    try:
+        return np.array(array, dtype=np.float64)
+    except (TypeError, ValueError) as error:
+        raise TypeError(f"{what} must be numbers: {error}") from None
+
+
+def as_number(value: Any, what: str) -> float:
+    array = as_numbers(value, what)
+    if array.size != 1 or not np.isfinite(array).all():
+        raise ValueError(f"{what} must be one finite number. Received: {value!r}")
+    return float(array.item())
+
+
+def refuse_rows(bad: Array, values: Array, what: str) -> None:
+    """Raise for the first row that is marked `bad`."""
+    if bad.any():
+        row = int(np.argmax(bad))
+        raise ValueError(f"{what} is {values.flat[row]} in row {row} (counting from 0).")
+
+
+def rms(values: Array, axis: int | None = None) -> Any:
+    return np.sqrt(np.mean(np.square(values), axis=axis))

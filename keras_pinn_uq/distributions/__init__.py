@@ -1,0 +1,5 @@
+"""TFP distributions that TFP lacks."""
+
+from .linked import Linked
+
+__all__ = ["Linked"]

@@ -1,0 +1,8 @@
+"""Where equations hold: domains, and regions within them."""
+
+from .axis import Axis
+from .box import Box
+from .domain import Domain
+from .regions import Region
+
+__all__ = ["Axis", "Box", "Domain", "Region"]

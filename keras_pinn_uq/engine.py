@@ -1,0 +1,90 @@
+"""The parts behind a `PINN`, wired together, out of reach of Keras's attribute tracking."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import threadpoolctl
+
+from .exceptions import NotFiniteError
+from .inference import Assessment
+from .inference.posterior import Posterior
+from .likelihoods import likelihood_of
+from .objective import Objective
+from .problem import Problem
+from .queries import Queries, central_interval
+from .report import Report, build_report, explain
+from .residuals import Trial
+from .training.loop import Loop
+from .training.progress import Progress, Verdict, checksum
+from .training.supervisor import Supervisor
+
+_THREADS = threadpoolctl.ThreadpoolController()
+
+
+def one_blas_thread() -> Any:
+    """NumPy's idle threads spin, which would take cores from TensorFlow's between calls."""
+    return _THREADS.limit(limits=1, user_api="blas")
+
+
+class Engine:
+    def __init__(
+        self, problem: Problem, networks: Mapping[tuple[str, ...], Any], scale: bool, seed: int
+    ) -> None:
+        self.problem = problem
+        for term in problem.terms.values():
+            likelihood_of(term)
+        self.trial = Trial(problem, networks, scale)
+        self.objective = Objective(self.trial)
+        self.queries = Queries(self.trial)
+        largest = sum(network.count_params() for network in networks.values())
+        self.progress = Progress(largest + len(problem.parameters) + 2 * len(problem.fields))
+        self.supervisor = Supervisor(self.objective, self.progress, seed)
+        self.loop = Loop(self.supervisor)
+        self._posterior: tuple[Assessment, Posterior] | None = None
+
+    def posterior(self) -> tuple[Posterior, Assessment]:
+        """For the present weights and readings, however they came about."""
+        with one_blas_thread():
+            found = self.supervisor.thorough()
+        if self._posterior is None or self._posterior[0] is not found:
+            self._posterior = found, Posterior.of(self.objective, found)
+        return self._posterior[1], found
+
+    def distribution(self, quantity: Any, points: Any, joint: bool) -> Any:
+        several = isinstance(quantity, Sequence) and not isinstance(quantity, str)
+        queries = [self.queries.parse(q, points) for q in (quantity if several else [quantity])]
+        if not queries or (joint and not len(queries[0].points)):
+            raise ValueError("There is nothing to describe: no quantity or no point was given.")
+        if joint:
+            return self.queries.joint(queries, *self.posterior())
+        if len({query.shape for query in queries}) > 1:
+            raise ValueError("The quantities differ in shape; ask for each by itself.")
+        shape = (len(queries), *queries[0].shape) if several else queries[0].shape
+        return self.queries.marginal(queries, shape, *self.posterior())
+
+    def verdict(self) -> Verdict:
+        status = self.progress.read()
+        same = np.isclose(status.checksum, checksum(self.trial.layout().read()), 1e-13, 0)
+        return Verdict(int(status.verdict)) if same or not status.verdict else Verdict.UNFINISHED
+
+    def report(self) -> Report:
+        tolerance, failure = self.progress.read().tolerance, self.loop.failure
+        try:
+            posterior, found = self.posterior()
+        except NotFiniteError as error:
+            reason = explain(Verdict.NOT_FINITE, None, tolerance, failure or str(error))
+            return Report(False, reason, dict.fromkeys(self.problem.fields, np.inf))
+        parameters = {}
+        for name in self.problem.parameters:
+            law = self.distribution(name, None, False)
+            low, high = central_interval(law, 0.95)
+            parameters[name] = float(law.quantile(np.float64(0.5))), float(low), float(high)
+        errors = dict(zip(self.problem.fields, posterior.errors.tolist(), strict=True))
+        verdict = self.verdict()
+        return build_report(self.objective, found, verdict, tolerance, failure, errors, parameters)
+
+    def update(self, name: str, values: Any, at: Any, series: Any, scale: Any) -> None:
+        term = self.problem.with_readings(name, values, at, series, scale)
+        self.objective.terms[list(self.problem.terms).index(name)] = self.problem.terms[name] = term
+        self.supervisor.restart()

@@ -1,0 +1,121 @@
+"""Users' SymPy in canonical form: symbols matched by name, and each derivative as one atom."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import sympy as sp
+from sympy.core.function import AppliedUndef
+from sympy.functions.elementary.piecewise import ExprCondPair
+
+from .operations import OPERATIONS, is_constant
+
+MAX_NODES = 50_000
+MAX_DEPTH = 100
+MAX_ORDER = 8
+
+
+def name_of(key: Any) -> str:
+    """The name of a symbol, a field or a string."""
+    name = key if isinstance(key, str) else getattr(key, "name", None)
+    if not isinstance(name, str):
+        raise TypeError(f"Expected a symbol, a field or a name. Received: {key!r}")
+    return name
+
+
+def symbol(name: str) -> sp.Symbol:
+    return sp.Symbol(name, real=True)
+
+
+def applied(name: str, arguments: Sequence[sp.Expr], orders: Sequence[int] = ()) -> sp.Expr:
+    """The function `name`, differentiated `orders[i]` times in argument i, at `arguments`."""
+    orders = tuple(orders) or (0,) * len(arguments)
+    if sum(orders) > MAX_ORDER:
+        raise ValueError(f"'{name}' has a derivative of order above the limit of {MAX_ORDER}.")
+    return sp.Function(name, real=True, orders=orders)(*arguments)
+
+
+def atoms_of(expression: sp.Basic) -> list[sp.Expr]:
+    """The applied functions of a lowered expression, each after those in its arguments."""
+    nodes = sp.postorder_traversal(expression)
+    return list(dict.fromkeys(node for node in nodes if isinstance(node, AppliedUndef)))
+
+
+def check_size(expression: sp.Basic) -> None:
+    count, pending = 0, [(expression, 1)]
+    while pending:
+        node, depth = pending.pop()
+        count += 1
+        if count > MAX_NODES or depth > MAX_DEPTH:
+            raise ValueError(
+                f"the expression is past the limit of {MAX_NODES} nodes or {MAX_DEPTH} levels."
+            )
+        pending.extend((child, depth + 1) for child in node.args)
+
+
+def as_expression(value: Any) -> sp.Basic:
+    """A number or a SymPy object. Text is never parsed."""
+    if isinstance(value, sp.Basic) and not isinstance(value, sp.MatrixBase):
+        return value
+    if isinstance(value, sp.FunctionClass):
+        raise TypeError(f"apply the function to its coordinates, as in {value}(x).")
+    try:
+        if not isinstance(value, str | bytes):
+            return sp.Float(float(value)) if not isinstance(value, int) else sp.Integer(value)
+    except (TypeError, ValueError):
+        pass
+    raise TypeError(f"expected one number or SymPy expression. Received: {value!r}")
+
+
+def lower(value: Any) -> sp.Basic:
+    """Return the canonical form of an expression, or refuse one that we cannot evaluate."""
+    expression = as_expression(value)
+    check_size(expression)
+    if expression.has(sp.Integral):
+        raise ValueError("integrals are not supported; differentiate, or add a field for it.")
+    # Real symbols and functions keep SymPy from splitting |x| into complex parts.
+    expression = expression.xreplace({s: symbol(s.name) for s in expression.free_symbols})
+    expression = expression.replace(
+        lambda node: isinstance(node, AppliedUndef) and not hasattr(node, "orders"),
+        lambda node: sp.Function(node.name, real=True)(*node.args),
+    )
+    lowered = _fold_derivatives(expression.doit())
+    check_size(lowered)
+    _check_operations(lowered)
+    return lowered
+
+
+def _fold_derivatives(node: sp.Basic) -> sp.Basic:
+    if isinstance(node, sp.Subs):
+        sites = dict(zip(node.variables, map(_fold_derivatives, node.point), strict=True))
+        return _fold_derivatives(node.expr).xreplace(sites)
+    if isinstance(node, sp.Derivative) and isinstance(node.expr, AppliedUndef):
+        function = _fold_derivatives(node.expr)
+        orders = list(function.orders)
+        for variable, count in node.variable_count:
+            orders[node.expr.args.index(variable)] += int(count)
+        return applied(function.name, function.args, orders)
+    children = [_fold_derivatives(child) for child in node.args]
+    if isinstance(node, AppliedUndef):
+        return applied(node.name, children, getattr(node, "orders", ()))
+    return node if children == list(node.args) else node.func(*children)
+
+
+def _check_operations(expression: sp.Basic) -> None:
+    nodes = sp.preorder_traversal(expression)
+    for node in nodes:
+        if is_constant(node):
+            nodes.skip()
+            value = complex(node)
+            if value.imag or not math.isfinite(value.real):
+                raise ValueError(f"the constant {node} is not a finite real number.")
+        elif not (
+            type(node) in OPERATIONS
+            or isinstance(node, sp.Symbol | AppliedUndef | sp.Piecewise | ExprCondPair)
+            or node in (sp.true, sp.false)
+        ):
+            known = ", ".join(sorted(operation.__name__ for operation in OPERATIONS))
+            raise ValueError(
+                f"the operation {type(node).__name__} is not supported. Supported: {known}, "
+                "Piecewise."
+            )

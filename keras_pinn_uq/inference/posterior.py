@@ -1,0 +1,60 @@
+"""The Gauss-Newton (Laplace) posterior, numerical error included, as a low-rank factor."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import tensorflow as tf
+
+from ..arrays import Array, Tensor
+from ..objective import Objective
+from ..residuals import State
+from ..residuals.evaluator import Slopes
+from .assessment import Assessment
+
+GAUGE_WIDTH = 10  # of a constant that nothing fixes, in spreads of its field
+
+
+@dataclass(frozen=True)
+class Posterior:
+    """A change in `state`'s directions is `factor @ z`, for standard normal z.
+
+    The first `noisy` columns are due to noise. `floors` and `spreads` are in each field's scaled
+    units: the error that the network cannot represent, and its growth with distance outside.
+    """
+
+    state: State
+    factor: Array
+    noisy: int
+    floors: Array
+    spreads: Array
+    errors: Array  # each field's estimated error, relative to its spread
+
+    @classmethod
+    def of(cls, objective: Objective, found: Assessment) -> "Posterior":
+        state, fields = found.state, objective.trial.fields
+        spreads = np.array([found.spreads[field] for field in fields])
+        errors = np.array([found.numerical_error[field] for field in fields])
+        gauges = np.zeros((len(state.directions), len(fields)))
+        gauges[state.span(-2)] = np.diag(GAUGE_WIDTH * spreads * state.sizes)
+        gauges = gauges[:, [field in objective.gauges(state) for field in fields]]
+        # Far from convergence, one linear step sees only a part of the error.
+        doubt = 1 + 3 * np.clip(np.log10(max(errors.max(), 1e-300) / 0.005), 0, 1)
+        columns = [found.noise, found.rest, found.pull[:, None], doubt * found.numerical, gauges]
+        floors = 0.4 * doubt * errors * spreads
+        others = [[found.statistical_error[field], found.pull_error[field]] for field in fields]
+        totals = np.linalg.norm(np.column_stack([doubt * errors, others]), axis=1)
+        return cls(state, np.hstack(columns), found.noise.shape[1], floors, spreads, totals)
+
+    def project(self, slopes: Slopes, distance: Tensor) -> tuple[Tensor, Tensor]:
+        """For rows `distance` outside the domain: their factor, and their independent variance."""
+        factor = tf.matmul(slopes.jacobian, tf.constant(self.factor), transpose_a=True)
+        beyond = tf.maximum(distance, 0) * self.spreads[:, None]
+        independent = (tf.square(3 * beyond) + self.floors[:, None] ** 2) * slopes.sensitivity
+        return factor, tf.reduce_sum(independent, 0)
+
+    def variances(self, slopes: Slopes, distance: Tensor) -> tuple[Tensor, Tensor]:
+        """The variance due to noise, and the rest."""
+        factor, independent = self.project(slopes, distance)
+        squares = tf.square(factor)
+        noise, rest = squares[:, : self.noisy], squares[:, self.noisy :]
+        return tf.reduce_sum(noise, 1), tf.reduce_sum(rest, 1) + independent

@@ -1,0 +1,64 @@
+"""A field that is linear in its weights."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import keras
+import numpy as np
+
+from ..arrays import Array, Tensor
+
+# The waves' common period. Above 2, it leaves functions on [-1, 1] free of any periodicity.
+PERIOD = 3.0
+
+
+@keras.saving.register_keras_serializable("keras_pinn_uq")
+def sine(inputs: Tensor) -> Tensor:
+    return keras.ops.sin(inputs)
+
+
+@keras.saving.register_keras_serializable("keras_pinn_uq")
+class Spectral(keras.Layer):
+    """A trainable sum of the longest plane waves on [-1, 1]^d; it starts at zero.
+
+    It is the default for a field that readings determine, such as an unknown coefficient:
+    being linear in its weights, it can take a Gaussian-process prior exactly.
+    """
+
+    def __init__(self, waves: int | None = None, **kwargs: Any) -> None:
+        kwargs.setdefault("dtype", "float64")
+        super().__init__(**kwargs)
+        self.waves = waves
+
+    def build(self, input_shape: Sequence[Any]) -> None:
+        inputs = input_shape[-1]
+        waves = self.waves or {1: 40, 2: 160}.get(inputs, 256)
+        frequencies = _lowest_frequencies(inputs, waves).T * 2 * np.pi / PERIOD
+        options = {"kernel_initializer": "zeros", "dtype": self.dtype_policy}
+        basis = keras.layers.Dense(2 * waves, sine, trainable=False, **options)
+        total = keras.layers.Dense(1, **options)
+        basis.build((None, inputs))
+        total.build((None, 2 * waves))
+        basis.kernel.assign(np.tile(frequencies, 2))
+        basis.bias.assign(np.repeat([0, np.pi / 2], waves))
+        self.dense = [basis, total]
+
+    def call(self, inputs: Tensor) -> Tensor:
+        return self.dense[1](self.dense[0](inputs))
+
+    def compute_output_shape(self, input_shape: Sequence[Any]) -> tuple[Any, ...]:
+        return (*input_shape[:-1], 1)
+
+    def get_config(self) -> dict[str, Any]:
+        return super().get_config() | {"waves": self.waves}
+
+
+def _lowest_frequencies(dimension: int, count: int) -> Array:
+    """The `count` shortest non-zero integer vectors, one of each pair k and -k."""
+    vectors = np.zeros((1, 0), int)
+    steps = np.arange(-count, count + 1)
+    for _ in range(dimension):
+        vectors = np.column_stack([vectors.repeat(len(steps), 0), np.tile(steps, len(vectors))])
+        vectors = vectors[np.argsort((vectors**2).sum(1), kind="stable")[: 4 * count + 1]]
+    leading = vectors[np.arange(len(vectors)), np.argmax(vectors != 0, axis=1)]
+    return vectors[leading > 0][:count]

@@ -1,0 +1,237 @@
+"""The Keras model."""
+
+import copy
+import functools
+import random
+import warnings
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import keras
+import numpy as np
+import tensorflow as tf
+
+from .arrays import Array, Tensor, as_numbers
+from .engine import Engine, one_blas_thread
+from .exceptions import ConvergenceWarning
+from .optimizers import LevenbergMarquardt
+from .problem import Problem
+from .problem.points import aligned, columns_of, flat_column, index_of
+from .queries import Uncertainty, central_interval
+from .report import Report
+from .residuals.evaluator import Block
+from .residuals.networks import choose_networks
+from .training.loop import endless_dataset
+from .training.progress import Verdict, store
+from .training.supervisor import Settings
+
+EPOCHS = 500
+
+
+@keras.saving.register_keras_serializable("keras_pinn_uq")
+class PINN(keras.Model):
+    """Solves a `Problem`, and says how wrong the answer may be.
+
+    Args:
+        problem: the equations, readings and unknowns.
+        network: `layers.MLP([...])`, any Keras model, or a mapping from field to either. It
+            receives `(N, d)` coordinates in [-1, 1] and returns a column per field. By default,
+            a small MLP that widens when it needs to.
+        seed: fixes the initial weights and every point drawn.
+        scale: False leaves the network's inputs and outputs in physical units.
+    """
+
+    def __init__(
+        self,
+        problem: Problem,
+        network: Any = None,
+        seed: int | None = None,
+        scale: bool = True,
+        name: str | None = None,
+    ) -> None:
+        super().__init__(dtype="float64", name=name)
+        if not isinstance(problem, Problem):
+            raise TypeError(f"Expected a Problem. Received: {problem!r}")
+        self.seed = random.getrandbits(31) if seed is None else int(seed)
+        self.scale = bool(scale)
+        self.problem = copy.copy(problem)  # `update` must not reach other models of the problem
+        self.problem.terms = dict(problem.terms)
+        networks = choose_networks(self.problem, network, self.seed)
+        self.networks = list(networks.values())
+        self.engine = engine = Engine(self.problem, networks, self.scale, self.seed)
+        self.progress = engine.progress
+        counts = len(problem.parameters), len(problem.fields), len(problem.fields)
+        engine.trial.scalars += [
+            self.add_weight(name=label, shape=(count,), initializer="zeros", trainable=trainable)
+            for label, count, trainable in zip(
+                ("parameters", "offsets", "sizes"),
+                counts,
+                (counts[0] > 0, False, False),
+                strict=True,
+            )
+        ]
+        scales = engine.objective.initial_scales()
+        for variable, values in zip(engine.trial.scalars[1:], scales, strict=True):
+            store(variable, values)
+        self.built = True
+        self._compile(LevenbergMarquardt())
+
+    def compile(self, optimizer: Any = None, **kwargs: Any) -> None:
+        """Choose the optimizer: Levenberg-Marquardt by default, or any of Keras's."""
+        for name in ("loss", "loss_weights", "metrics", "weighted_metrics"):
+            if kwargs.get(name) is not None:
+                raise ValueError(f"A PINN takes no `{name}`: its terms and likelihoods set it.")
+        self._compile(LevenbergMarquardt() if optimizer is None else optimizer, **kwargs)
+        self._check_precision()
+
+    def _compile(self, optimizer: Any, jit_compile: Any = "auto", **kwargs: Any) -> None:
+        # Keras's "auto" means no XLA on a CPU, which is several times slower here.
+        jit_compile = not kwargs.get("run_eagerly") if jit_compile == "auto" else jit_compile
+        super().compile(optimizer, jit_compile=jit_compile, **kwargs)
+        self.optimizer.build(self.trainable_variables)
+
+    def _check_precision(self) -> None:
+        if isinstance(self.optimizer, LevenbergMarquardt) and self.engine.trial.dtype != "float64":
+            raise ValueError(
+                "Levenberg-Marquardt needs a float64 network, but this one computes in float32. "
+                "Give dtype='float64' to its Input and every layer, or use "
+                "model.compile(optimizer='adam')."
+            )
+
+    def fit(
+        self,
+        x: None = None,
+        *,
+        epochs: int | None = None,
+        tolerance: float = 1e-4,
+        callbacks: Sequence[Any] | None = None,
+        verbose: Any = "auto",
+        validation_data: tuple[Any, Mapping[Any, Any]] | None = None,
+        validation_freq: int = 1,
+        steps_per_epoch: int | None = None,
+        initial_epoch: int = 0,
+        batch_size: int | Mapping[str, int] | None = None,
+    ) -> Any:
+        """Train until the estimated error meets `tolerance`, or progress stops.
+
+        Args:
+            epochs: a cap. An epoch is 10 steps of Levenberg-Marquardt, or 100 of any other.
+            tolerance: the L2 error to aim for, relative to |u - mean u|.
+            validation_data: `(points, {"u": values})`, logged as `val_loss`.
+            batch_size: the number of collocation points, in all or by term. Automatic by default.
+
+        Returns:
+            Keras's `History`.
+        """
+        if x is not None:
+            raise TypeError("A PINN takes no `x`: give readings as Observed terms of its Problem.")
+        self._check_precision()
+        loop, second_order = self.engine.loop, isinstance(self.optimizer, LevenbergMarquardt)
+        loop.settings = Settings(tolerance, second_order, batch_size)
+        loop.settings.check(self.engine.objective)
+        loop.validate = functools.partial(self._validate, validation_data, validation_freq)
+        loop.validate(-1)  # bad validation data fails now, not after the first epoch
+        try:
+            with one_blas_thread():
+                history = super().fit(
+                    endless_dataset(),
+                    epochs=EPOCHS if epochs is None else epochs,
+                    steps_per_epoch=steps_per_epoch or (10 if second_order else 100),
+                    callbacks=[loop, *keras.tree.flatten(callbacks or [])],
+                    verbose=verbose,
+                    initial_epoch=initial_epoch,
+                    shuffle=False,
+                )
+        finally:
+            self._initial_epoch = None  # BackupAndRestore would leave it set for the next fit
+        verdict = self.engine.verdict()
+        ran_out = epochs is None and verdict == Verdict.UNFINISHED and not self.stop_training
+        if verdict >= Verdict.STALLED or ran_out:
+            warnings.warn(
+                f"Not converged: {self.report().reason}", ConvergenceWarning, stacklevel=2
+            )
+        return history
+
+    def make_train_function(self, force: bool = False) -> None:
+        self.train_function = self.engine.loop.run_step
+
+    def train_step(self, data: Any) -> dict[str, Any]:
+        """One optimizer step on the epoch's points; returns the loss of each equation."""
+        return self.engine.loop.train_step(data)
+
+    def call(self, inputs: Tensor) -> dict[str, Tensor]:
+        """Each field at `(N, d)` points, as differentiable tensors."""
+        queries, layout = self.engine.queries, self.engine.trial.layout()
+        ones = tf.ones_like(inputs[:, 0])
+        block = Block(tf.transpose(inputs), tf.stack([tf.size(ones), 0]), ones, 0 * ones)
+        return {
+            name: queries.evaluator(queries.resolve(name)[0]).values(layout, layout.gather(), block)
+            for name in self.problem.fields
+        }
+
+    def predict(self, x: Any, batch_size: Any = None, verbose: Any = 0) -> dict[str, Array]:
+        """Each field at the points `x`, in physical units."""
+        queries, state = self.engine.queries, self.engine.trial.layout().state()
+        return {name: queries.values(queries.parse(name, x), state) for name in self.problem.fields}
+
+    def evaluate(
+        self, x: Any = None, y: Any = None, verbose: Any = 0, return_dict: bool = False
+    ) -> Any:
+        """The loss and each term's, on fresh points; or the mean squared errors against `y`."""
+        if x is None and y is None:
+            residuals = self.report().residuals
+            losses = {name: value**2 for name, value in residuals.items()}
+            total = self.engine.posterior()[1].loss
+        else:
+            losses = self._squared_errors(x, y)
+            total = sum(losses.values())
+        logs = {"loss": total} | {f"{name}_loss": loss for name, loss in losses.items()}
+        return logs if return_dict else list(logs.values())
+
+    def _squared_errors(self, points: Any, truths: Any) -> dict[str, float]:
+        columns = columns_of(truths)
+        if not columns:
+            raise TypeError("Expected true values as a mapping, such as {'u': values}.")
+        queries, state, errors = self.engine.queries, self.engine.trial.layout().state(), {}
+        for name, values in columns.items():
+            what = f"The true values of '{name}'"
+            truth = flat_column(as_numbers(aligned(values, index_of(points), what), what))
+            predicted = queries.values(queries.parse(name, points), state)
+            if truth.shape != predicted.shape:
+                raise ValueError(f"{what} have shape {truth.shape}, the points {predicted.shape}.")
+            errors[name] = float(np.nanmean((predicted - truth) ** 2))
+        return errors
+
+    def _validate(self, data: Any, frequency: int, epoch: int) -> dict[str, float]:
+        if data is None or (epoch + 1) % frequency:
+            return {}
+        return {f"val_{k}": v for k, v in self.evaluate(*data[:2], 0, True).items()}
+
+    def distribution(self, quantity: Any, points: Any = None, joint: bool = False) -> Any:
+        """A TFP distribution for a field, parameter, expression or term, or a list of them.
+
+        A term stands for a new reading, or for an equation's residual. With `joint`, the points
+        (of each quantity in turn) form one event, and draws are correlated.
+        """
+        return self.engine.distribution(quantity, points, joint)
+
+    def interval(
+        self, quantity: Any, points: Any = None, level: float = 0.95
+    ) -> tuple[Array, Array]:
+        """The ends of the central interval that holds the quantity with probability `level`."""
+        return central_interval(self.engine.distribution(quantity, points, False), level)
+
+    def uncertainty(self, quantity: Any, points: Any = None) -> Uncertainty:
+        """Standard deviations: `.aleatoric`, due to noise, and `.epistemic`, the rest."""
+        queries = self.engine.queries
+        return queries.uncertainty(queries.parse(quantity, points), *self.engine.posterior())
+
+    def report(self) -> Report:
+        """Whether the fit converged and why, its errors and residuals, and the parameters."""
+        return self.engine.report()
+
+    def update(
+        self, term: str, values: Any, at: Any = None, series: Any = None, scale: Any = None
+    ) -> None:
+        """Replace a term's readings; the next `fit` goes on from here, with nothing recompiled."""
+        self.engine.update(term, values, at, series, scale)

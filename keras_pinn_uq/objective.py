@@ -1,0 +1,170 @@
+"""The terms of a problem as scaled rows on freshly drawn points."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from . import sampling
+from .arrays import Array
+from .exceptions import NotFiniteError
+from .problem.formulas import SymbolicFormula
+from .problem.problem import Term
+from .residuals import Batch, Evaluator, Rows, State, Trial
+from .residuals.batch import BLOCK
+from .scaling import divisors, find_gauges, find_scales
+
+POOL = 5  # candidates for each point of a batch
+
+
+class Objective:
+    """Formulas are indexed as the problem's terms, followed by one for each field's value.
+
+    An equation is a constraint. When there are readings or priors, the problem is *nested*: the
+    solved weights see the `equations` alone, and only parameters and inferred fields see the
+    readings, together with the `side` equations that contain nothing else.
+    """
+
+    def __init__(self, trial: Trial) -> None:
+        self.trial, problem = trial, trial.problem
+        self.terms: list[Term] = list(problem.terms.values())
+        values = [SymbolicFormula(problem.field(field)) for field in trial.fields]
+        self.evaluator = Evaluator(trial, [t.formula for t in self.terms] + values, compiled=True)
+        self.field_index = {field: len(self.terms) + i for i, field in enumerate(trial.fields)}
+        self.observed = [i for i, term in enumerate(self.terms) if term.readings is not None]
+        priors = any(problem.unknowns[name].prior is not None for name in trial.parameters)
+        self.nested = bool(self.observed) or priors
+        self.solved_fields = [f for p in trial.parts if not p.inferred for f in p.fields]
+        self.regions = {i: t.region for i, t in enumerate(self.terms) if t.region is not None}
+        self.side = [
+            index
+            for index in self.regions
+            if self.nested
+            and not any(a.name in self.solved_fields for a in self.terms[index].formula.atoms)
+        ]
+        self.equations = [index for index in self.regions if index not in self.side]
+        self._gauges: list[str] | None = None
+
+    def inner_count(self, state: State) -> int:
+        """How many of the directions the equations are solved for."""
+        return state.solved if self.nested else state.span(-3).stop
+
+    def initial_scales(self) -> Array:
+        return find_scales(self.evaluator, self._survey(), np.zeros(len(self.trial.parameters)))
+
+    def gauges(self, state: State) -> list[str]:
+        if self._gauges is None:
+            self._gauges = find_gauges(self.evaluator, self._survey(), _scalars(state))
+        return self._gauges
+
+    def counts(self, rows: int) -> dict[int, int]:
+        """Share `rows` between the equations; edges get about three times the inner density."""
+        dimension = self.trial.domain.dimension
+        regions = {index: self.regions[index] for index in self.equations}
+        inner = [index for index, region in regions.items() if region.dimension == dimension]
+        counts = {}
+        for index, region in regions.items():
+            if not region.dimension:
+                counts[index] = len(region.sample(1, np.random.default_rng(0)))
+            elif index not in inner:
+                per_face = 3 * (rows / max(len(inner), 1)) ** (region.dimension / dimension)
+                counts[index] = int(per_face * max(region.measure / 2**region.dimension, 0.5))
+        shrink = min(1, 0.4 * rows / max(sum(counts.values()), 1))
+        counts = {
+            i: max(int(n * shrink), 8) if regions[i].dimension else n for i, n in counts.items()
+        }
+        left = max(rows - sum(counts.values()), 8 * len(inner))
+        shares = np.diff(np.linspace(0, left, len(inner) + 1).astype(int))
+        return counts | dict(zip(inner, shares.tolist(), strict=True))
+
+    def default_rows(self, state: State) -> int:
+        per_weight = 1.5 if self.trial.domain.dimension == 1 else 3.4
+        return BLOCK * max(round(per_weight * state.solved / BLOCK), 1)
+
+    def scaled(self, state: State, points: Mapping[int, Array]) -> dict[int, Rows]:
+        """Rows whose squares sum, for each formula, to its mean squared scaled value."""
+        batch = Batch(self.evaluator, {index: Rows(p) for index, p in points.items()})
+        found = divisors(batch, _scalars(state))
+        return {i: Rows(points[i], 1 / (d * np.sqrt(len(d)))) for i, d in found.items()}
+
+    def draw(
+        self, state: State, counts: Mapping[int, int], rng: np.random.Generator
+    ) -> dict[int, Rows]:
+        """Half of each term's points are even; the rest go where its residual is large.
+
+        Each is weighted by the volume that it stands for, so the loss stays an integral: crowding
+        then resolves a front, yet a singular corner cannot outvote the rest of the domain.
+        """
+        if not counts:
+            return {}
+        points = {i: self.regions[i].sample(POOL * count, rng) for i, count in counts.items()}
+        sizes = self._sizes(state, points)
+        extended = {i: self.regions[i] for i in counts if self.regions[i].dimension}
+        near = {
+            i: sampling.around_largest(region, points[i], sizes[i], counts[i], rng)
+            for i, region in extended.items()
+        }
+        for i, near_sizes in (self._sizes(state, near) if near else {}).items():
+            candidates, odds = np.vstack([points[i], near[i]]), np.r_[sizes[i], near_sizes]
+            points[i] = candidates[sampling.half_even(odds, counts[i], rng)]
+        rows = self.scaled(state, points)
+        for i, region in extended.items():
+            volumes = sampling.volumes(region, points[i])
+            rows[i] = rows[i]._replace(weights=rows[i].weights * np.sqrt(volumes))
+        return rows
+
+    def _sizes(self, state: State, points: Mapping[int, Array]) -> dict[int, Array]:
+        batch = Batch(self.evaluator, self.scaled(state, points))
+        residuals = batch.split(batch.values(state))
+        self.check_finite(batch, residuals)
+        return {index: np.abs(r) * np.sqrt(len(r)) + 1e-100 for index, r in residuals.items()}
+
+    def readings(self) -> Batch:
+        """The misfit of every reading, in its own units."""
+        terms = {index: self.terms[index].readings for index in self.observed}
+        return Batch(
+            self.evaluator, {i: Rows(r.points, 1, r.values) for i, r in terms.items() if r}
+        )
+
+    def side_equations(self, state: State) -> Batch:
+        rng = np.random.default_rng(0)
+        points = {index: self.regions[index].sample(128, rng) for index in self.side}
+        return Batch(self.evaluator, self.scaled(state, points))
+
+    def outer_losses(self, state: State) -> dict[str, float]:
+        """Readings' mean squared misfits, in their own units, and side equations' losses."""
+        losses: dict[int, float] = {}
+        if self.observed:
+            batch = self.readings()
+            losses |= {i: np.mean(r**2) for i, r in batch.split(batch.values(state)).items()}
+        if self.side:
+            batch = self.side_equations(state)
+            losses |= {i: r @ r for i, r in batch.split(batch.values(state)).items()}
+        return {self.terms[index].name: float(loss) for index, loss in losses.items()}
+
+    def check_finite(self, batch: Batch, residuals: Mapping[int, Array]) -> None:
+        names = [term.name for term in self.terms] + self.trial.fields
+        for index, values in residuals.items():
+            bad = ~np.isfinite(values).reshape(len(values), -1).all(1)
+            if bad.any():
+                point = self.trial.domain.describe(batch.rows[index].points[np.argmax(bad)])
+                raise NotFiniteError(f"'{names[index]}' is not finite at {point}")
+
+    def some_readings(self, most: int) -> dict[int, Rows]:
+        """At most `most` evenly spaced readings of each term."""
+        rows = {}
+        for index in self.observed:
+            readings = self.terms[index].readings
+            assert readings is not None
+            count = len(readings.values)
+            chosen = np.linspace(0, count - 1, min(count, most)).round().astype(int)
+            rows[index] = Rows(readings.points[chosen], 1, readings.values[chosen])
+        return rows
+
+    def _survey(self) -> dict[int, Rows]:
+        rng, count = np.random.default_rng(0), max(BLOCK // len(self.terms), 64)
+        rows = {index: Rows(region.sample(count, rng)) for index, region in self.regions.items()}
+        return rows | self.some_readings(count)
+
+
+def _scalars(state: State) -> Array:
+    return np.concatenate([state.parameters, state.offsets, state.sizes])

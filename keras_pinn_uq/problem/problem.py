@@ -1,0 +1,269 @@
+"""A checked statement of a problem."""
+
+import contextlib
+import dataclasses
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import sympy as sp
+from sympy.core.function import AppliedUndef
+
+from ..domains import Domain, Region
+from ..expressions import applied, atoms_of, lower, name_of, symbol
+from ..expressions.lowering import as_expression
+from .formulas import Formula, SymbolicFormula, TapeFormula
+from .readings import Readings, clean_readings
+from .terms import Equation, Observed, Residual
+from .unknown import Unknown
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Term:
+    """A checked term. It has a `region` if it is an equation, and `readings` otherwise."""
+
+    name: str
+    formula: Formula
+    likelihood: Any
+    region: Region | None = None
+    readings: Readings | None = None
+    along: str | None = None
+
+
+@contextlib.contextmanager
+def naming(subject: str) -> Iterator[None]:
+    """Prefix errors about the user's input with what they concern."""
+    try:
+        yield
+    except (TypeError, ValueError) as error:
+        kind = TypeError if isinstance(error, TypeError) else ValueError
+        raise kind(f"{subject}: {error}").with_traceback(error.__traceback__) from None
+
+
+class Problem:
+    """Named terms on a domain.
+
+    Args:
+        domain: where the fields are defined.
+        terms: name to `Equation`, `Residual` or `Observed`.
+        unknowns: symbol to `Unknown` for each parameter; field to `Unknown` to bound a field.
+        fields: the fields in the order of the network's columns. By default they are the
+            functions applied in the terms, in alphabetical order.
+    """
+
+    def __init__(
+        self,
+        domain: Domain,
+        terms: Mapping[str, Equation | Residual | Observed],
+        unknowns: Mapping[Any, Unknown] | None = None,
+        fields: Sequence[Any] | None = None,
+    ) -> None:
+        if not isinstance(domain, Domain):
+            raise TypeError(f"`domain` must be a domain such as a Box. Received: {domain!r}")
+        if not isinstance(terms, Mapping) or not terms:
+            raise TypeError(f"`terms` must map names to terms. Received: {terms!r}")
+        self.domain = domain
+        unknowns = dict(unknowns or {})
+        stated = {name: self._stated(name, term) for name, term in terms.items()}
+        _refuse_twins([*domain.symbols, *unknowns, *(fields or []), *stated.values()])
+        lowered = {}
+        for name, expression in stated.items():
+            if expression is not None:
+                with naming(f"Term '{name}'"):
+                    lowered[name] = lower(expression)
+        self.fields = self._find_fields(lowered, fields)
+        self.unknowns = self._check_unknowns(unknowns)
+        self.parameters = [name for name in self.unknowns if name not in self.fields]
+        self._refuse_collisions(terms)
+        self.terms: dict[str, Term] = {}
+        for name, term in terms.items():
+            with naming(f"Term '{name}'"):
+                self.terms[name] = self._check_term(name, term, lowered.get(name))
+        self._refuse_unused()
+
+    def field(self, name: str) -> sp.Expr:
+        return applied(name, [symbol(coordinate) for coordinate in self.fields[name]])
+
+    def formula(self, expression: sp.Expr) -> SymbolicFormula:
+        """Check that a lowered expression reads only what this problem has."""
+        formula = SymbolicFormula(expression)
+        for name in sorted(formula.names - {*self.domain.axes, *self.parameters}):
+            hint = f"write {name}(...)" if name in self.fields else "list it in `unknowns`"
+            raise ValueError(
+                f"the symbol '{name}' is neither a coordinate {list(self.domain.axes)} nor an "
+                f"unknown {self.parameters}. Give it a value, or {hint}."
+            )
+        for atom in formula.atoms:
+            if atom.name not in self.fields:
+                raise ValueError(f"'{atom.name}' is not one of the fields {list(self.fields)}.")
+            self._check_arguments(atom)
+        return formula
+
+    def coordinates_of(self, formula: Formula) -> set[str]:
+        return formula.names & set(self.domain.axes)
+
+    def with_readings(self, name: str, values: Any, at: Any, series: Any, scale: Any) -> Term:
+        """The term `name` with other readings. `at=None` keeps the points."""
+        term = self.terms.get(name)
+        if term is None or term.readings is None:
+            observed = [n for n, t in self.terms.items() if t.readings is not None]
+            raise ValueError(f"'{name}' is not one of the Observed terms {observed}.")
+        with naming(f"Term '{name}'"):
+            old = term.readings
+            if at is None:
+                if old.missing:
+                    raise ValueError("its readings had empty cells, so give the points as `at`.")
+                order = np.argsort(old.rows)
+                at = old.points[order]
+                series = np.cumsum(~old.follows)[order] if series is None else series
+                scale = old.scale[order] if scale is None and old.scale is not None else scale
+            if scale is None and old.scale is not None:
+                if np.ptp(old.scale):
+                    raise ValueError("its readings each have a known noise, so give `scale`.")
+                scale = old.scale[0]
+            readings = clean_readings(
+                self.domain, term.formula.names, values, at, series, term.along, scale
+            )
+        return dataclasses.replace(term, readings=readings)
+
+    def _stated(self, name: Any, term: Any) -> sp.Expr | None:
+        if not isinstance(name, str) or not name:
+            raise TypeError(f"Terms are named by text. Received the name: {name!r}")
+        with naming(f"Term '{name}'"):
+            if isinstance(term, Residual):
+                return None
+            if isinstance(term, Observed):
+                sides = [term.expression, 0]
+            elif not isinstance(term, Equation):
+                raise TypeError(f"expected an Equation, Residual or Observed. Received: {term!r}")
+            elif isinstance(term.lhs, sp.Equality) and term.rhs == 0:
+                sides = list(term.lhs.args)
+            else:
+                sides = [term.lhs, term.rhs]
+            left, right = map(as_expression, sides)
+            if isinstance(sides[0], bool) or not all(isinstance(s, sp.Expr) for s in (left, right)):
+                raise TypeError("write Equation(lhs, rhs), with no comparison such as == or <.")
+            return left - right
+
+    def _find_fields(
+        self, lowered: Mapping[str, sp.Expr], listed: Sequence[Any] | None
+    ) -> dict[str, tuple[str, ...]]:
+        """Each field's coordinates, from the places where it is applied to them alone."""
+        atoms = [atom for expression in lowered.values() for atom in atoms_of(expression)]
+        names = sorted({atom.name for atom in atoms})
+        if listed is not None:
+            atoms = [lower(f) for f in listed if isinstance(f, AppliedUndef)] + atoms
+            names = list(dict.fromkeys([*map(name_of, listed), *names]))
+        if not names:
+            raise ValueError("The problem has no field. With a Residual, list them in `fields`.")
+        fields = {}
+        for name in names:
+            uses = [atom.args for atom in atoms if atom.name == name]
+            plain = {
+                tuple(map(str, arguments))
+                for arguments in uses
+                if all(a.is_Symbol and a.name in self.domain.axes for a in arguments)
+                and len(set(arguments)) == len(arguments) > 0
+            }
+            if len(plain) > 1 or (uses and not plain):
+                raise ValueError(
+                    f"The field '{name}' must be applied to one list of coordinates from "
+                    f"{list(self.domain.axes)}. Received: {sorted(set(map(str, uses)))}"
+                )
+            fields[name] = plain.pop() if plain else self.domain.names
+        return fields
+
+    def _check_arguments(self, atom: sp.Expr) -> None:
+        coordinates = self.fields[atom.name]
+        if len(atom.args) != len(coordinates):
+            raise ValueError(f"'{atom.name}' takes the arguments {coordinates}. Received: {atom}")
+        for name, argument in zip(coordinates, atom.args, strict=True):
+            free = {s.name for s in argument.free_symbols}
+            if atoms_of(argument) or not free <= set(self.domain.axes):
+                raise ValueError(f"the arguments of {atom} may depend on coordinates only.")
+            if argument.is_number and not self.domain.axes[name].periodic:
+                self.domain.at(name, float(argument))
+
+    def _check_unknowns(self, unknowns: Mapping[Any, Any]) -> dict[str, Unknown]:
+        checked = {}
+        for key, unknown in unknowns.items():
+            name = name_of(key)
+            if not isinstance(unknown, Unknown):
+                raise TypeError(f"'{name}' must map to Unknown(start). Received: {unknown!r}")
+            if name in checked or (isinstance(key, sp.Symbol) and name in self.fields):
+                raise ValueError(f"The name '{name}' is used for two different things.")
+            if name in self.fields and unknown.prior is not None:
+                raise ValueError(f"'{name}' is a field: it takes bounds, but not a prior.")
+            checked[name] = unknown
+        return checked
+
+    def _refuse_collisions(self, terms: Mapping[str, Any]) -> None:
+        kinds: dict[str, str] = {}
+        for kind, names in self._namespaces(terms).items():
+            for name in names:
+                if kinds.setdefault(name, kind) != kind:
+                    raise ValueError(f"The name '{name}' is both {kinds[name]} and {kind}.")
+
+    def _namespaces(self, terms: Mapping[str, Any]) -> dict[str, Any]:
+        return {
+            "a coordinate": self.domain.axes,
+            "a field": self.fields,
+            "an unknown": self.parameters,
+            "a term": terms,
+        }
+
+    def _check_term(self, name: str, term: Any, expression: sp.Expr | None) -> Term:
+        if isinstance(term, Observed):
+            formula = self.formula(expression)
+            _refuse_constant(formula, self.parameters)
+            along = None if term.along is None else name_of(term.along)
+            scale = getattr(term.likelihood, "known_scale", None)
+            readings = clean_readings(
+                self.domain, formula.names, term.values, term.at, term.series, along, scale
+            )
+            return Term(name, formula, term.likelihood, readings=readings, along=along)
+        region = self.domain if term.on is None else term.on
+        if not isinstance(region, Region) or region.domain != self.domain:
+            raise ValueError(f"`on` must be a region of the problem's domain. Received: {region!r}")
+        equation: Formula
+        if expression is None:
+            points = region.sample(32, np.random.default_rng(0))
+            sample = dict(
+                zip(self.domain.axes, np.resize(points, (32, points.shape[1])).T, strict=True)
+            )
+            starts = {parameter: self.unknowns[parameter].start for parameter in self.parameters}
+            try:
+                equation = TapeFormula(term.function, self.fields, starts, sample)
+            except KeyError as error:
+                raise ValueError(
+                    f"the function asks for {error}, but `at` has {list(sample)} and `fields` has "
+                    f"{[*self.fields, *starts]}."
+                ) from None
+        else:
+            equation = self.formula(expression)
+        _refuse_constant(equation, self.parameters)
+        return Term(name, equation, term.likelihood, region=region)
+
+    def _refuse_unused(self) -> None:
+        formulas = [term.formula for term in self.terms.values()]
+        used = {name for f in formulas for name in (*f.names, *(atom.name for atom in f.atoms))}
+        for name in [*self.parameters, *self.fields]:
+            if name not in used:
+                raise ValueError(f"The unknown '{name}' is used in no term.")
+
+
+def _refuse_constant(formula: Formula, parameters: Sequence[str]) -> None:
+    if not formula.atoms and formula.names.isdisjoint(parameters):
+        raise ValueError("it contains no field and no unknown, so it constrains nothing.")
+
+
+def _refuse_twins(objects: Sequence[Any]) -> None:
+    """Refuse different symbols of one name: SymPy has differentiated as if they were unrelated."""
+    seen: dict[str, sp.Symbol] = {}
+    for item in objects:
+        for free in getattr(item, "free_symbols", ()):
+            if seen.setdefault(free.name, free) != free:
+                raise ValueError(
+                    f"Two different symbols are both named '{free.name}'. Create it once; "
+                    "assumptions such as positive=True make a different symbol."
+                )

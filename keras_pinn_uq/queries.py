@@ -1,0 +1,181 @@
+"""From a question in the user's terms to a TFP distribution."""
+
+import functools
+import warnings
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+import sympy as sp
+import tensorflow as tf
+import tensorflow_probability as tfp
+from sympy.core.function import AppliedUndef
+
+from .arrays import Array, Tensor
+from .distributions import Linked
+from .distributions.links import LINEAR, Link
+from .domains.axis import ROUNDING
+from .exceptions import ExtrapolationWarning
+from .expressions import lower, name_of, symbol
+from .inference import Assessment
+from .inference.posterior import Posterior
+from .problem.formulas import Formula
+from .problem.points import as_points
+from .problem.problem import naming
+from .residuals import Batch, Evaluator, Rows, State, Trial
+from .residuals.evaluator import Slopes
+
+tfd = tfp.distributions
+
+VALUE_BLOCK, SLOPE_BLOCK = 16384, 1024
+
+
+class Uncertainty(NamedTuple):
+    """Standard deviations: the part due to noise, and the rest."""
+
+    aleatoric: Array
+    epistemic: Array
+
+
+@dataclass(frozen=True)
+class Query:
+    """A quantity at `(N, d)` points, whose results take `shape`."""
+
+    formula: Formula
+    term: str | None
+    link: Link
+    points: Array
+    shape: tuple[int, ...]
+
+
+class Queries:
+    def __init__(self, trial: Trial) -> None:
+        self.trial, self.problem, self.domain = trial, trial.problem, trial.domain
+        self._formula = functools.lru_cache(maxsize=64)(self.problem.formula)
+        self.evaluator = functools.lru_cache(maxsize=64)(self._evaluator)
+
+    def _evaluator(self, formula: Formula) -> Evaluator:
+        return Evaluator(self.trial, [formula], compiled=False)
+
+    def resolve(self, quantity: Any) -> tuple[Formula, str | None, Link]:
+        """A quantity's formula, the term that it names if any, and its bounds."""
+        problem = self.problem
+        with naming(f"Query {quantity!r}"):
+            if isinstance(quantity, str | sp.Symbol | sp.FunctionClass):
+                name = name_of(quantity)
+                if name in problem.terms:
+                    return problem.terms[name].formula, name, Link()
+                known = [*problem.fields, *problem.parameters, *problem.terms, *self.domain.axes]
+                if name not in known:
+                    raise ValueError(f"the problem has no such name. It has: {known}")
+                quantity = problem.field(name) if name in problem.fields else symbol(name)
+            expression = lower(quantity)
+            if not isinstance(expression, sp.Expr):
+                raise TypeError("expected a name or a SymPy expression with a number as its value.")
+            bare = isinstance(expression, sp.Symbol | AppliedUndef)
+            bare = bare and not any(getattr(expression, "orders", ()))
+            unknown = problem.unknowns.get(expression.name) if bare else None
+            link = unknown.link if unknown and unknown.bounded else Link()
+            return self._formula(expression), None, link
+
+    def parse(self, quantity: Any, points: Any) -> Query:
+        formula, term, link = self.resolve(quantity)
+        needed = self.problem.coordinates_of(formula)
+        with naming(f"Query {quantity!r}"):
+            if points is None and needed:
+                raise ValueError(f"it depends on {sorted(needed)}, so it needs points.")
+            located, shape = as_points({} if points is None else points, self.domain, needed)
+        outside = ~self.domain.contains(located) if needed else np.zeros(1, bool)
+        if outside.any():
+            warnings.warn(
+                f"{outside.sum()} of {outside.size} points are outside the domain, such as "
+                f"{self.domain.describe(located[np.argmax(outside)])}. No equation holds there.",
+                ExtrapolationWarning,
+                stacklevel=4,
+            )
+        return Query(formula, term, link, located, shape)
+
+    def values(self, query: Query, state: State) -> Array:
+        if not len(query.points):
+            return np.zeros(query.shape)
+        batch = Batch(self.evaluator(query.formula), {0: Rows(query.points)}, VALUE_BLOCK)
+        return np.array(batch.values(state)).reshape(query.shape)
+
+    def slopes(self, query: Query, state: State) -> Iterator[tuple[Slopes, Tensor]]:
+        """Each block's slopes, and its points' distances outside the domain."""
+        if len(query.points):
+            batch = Batch(self.evaluator(query.formula), {0: Rows(query.points)}, SLOPE_BLOCK)
+            distances = np.array(self.domain.distance(tf.constant(query.points)))
+            distances[distances < ROUNDING] = 0
+            for index, slopes in enumerate(batch.slopes(state)):
+                yield slopes, distances[index * SLOPE_BLOCK : (index + 1) * SLOPE_BLOCK]
+
+    def moments(self, query: Query, posterior: Posterior) -> Array:
+        """`(3, N)`: the value, and the fit's variance due to noise and otherwise."""
+        blocks = [
+            np.stack([slopes.values, *posterior.variances(slopes, distance)])
+            for slopes, distance in self.slopes(query, posterior.state)
+        ]
+        return np.hstack([np.zeros((3, 0)), *blocks])
+
+    def noise(self, query: Query, found: Assessment) -> Array:
+        """The standard deviation of a new reading about the truth."""
+        fit = found.noise_fits.get(query.term or "")
+        return np.full(len(query.points), fit.scale if fit else 0.0)
+
+    def uncertainty(self, query: Query, posterior: Posterior, found: Assessment) -> Uncertainty:
+        _, noise, rest = self.moments(query, posterior)
+        if query.term is not None:
+            noise, rest = self.noise(query, found) ** 2, noise + rest
+        return Uncertainty(np.sqrt(noise).reshape(query.shape), np.sqrt(rest).reshape(query.shape))
+
+    def marginal(
+        self,
+        queries: Sequence[Query],
+        shape: tuple[int, ...],
+        posterior: Posterior,
+        found: Assessment,
+    ) -> Any:
+        means, noise, rest = np.hstack([self.moments(query, posterior) for query in queries])
+        noise = noise + np.concatenate([self.noise(query, found) ** 2 for query in queries])
+        link, centres, slopes = _unconstrained(queries, means)
+        scales = np.maximum(np.sqrt(noise + rest) / slopes, 1e-150)
+        law = tfd.Normal(centres.reshape(shape), scales.reshape(shape))
+        return law if link is None else Linked(law, Link(*(m.reshape(shape) for m in link)))
+
+    def joint(self, queries: Sequence[Query], posterior: Posterior, found: Assessment) -> Any:
+        blocks = [
+            (slopes.values, *posterior.project(slopes, distance))
+            for query in queries
+            for slopes, distance in self.slopes(query, posterior.state)
+        ]
+        means, factor, independent = (np.concatenate(part) for part in zip(*blocks, strict=True))
+        independent += np.concatenate([self.noise(query, found) ** 2 for query in queries])
+        independent += 1e-14 * np.sum(factor**2, 1) + 1e-300  # keeps the density defined
+        link, centres, slopes = _unconstrained(queries, means)
+        law = tfd.MultivariateNormalDiagPlusLowRankCovariance(
+            centres, independent / slopes**2, factor / slopes[:, None]
+        )
+        return law if link is None else Linked(law, link)
+
+
+def _unconstrained(queries: Sequence[Query], means: Array) -> tuple[Link | None, Array, Array]:
+    """A bounded quantity is normal before its link. Returns the link, centres and slopes."""
+    if all(query.link.kind == LINEAR for query in queries):
+        return None, means, np.ones_like(means)
+    counts = [len(query.points) for query in queries]
+    link = Link(*np.repeat([query.link for query in queries], counts, axis=0).T)
+    return link, *link.invert(means)
+
+
+def central_interval(law: Any, level: float) -> tuple[Array, Array]:
+    check_level(level)
+    # One call each: a list of two probabilities would broadcast against the batch.
+    low, high = (np.asarray(law.quantile(np.float64(0.5 + side * level / 2))) for side in (-1, 1))
+    return low, high
+
+
+def check_level(level: float) -> None:
+    if not 0 < level < 1:
+        raise ValueError(f"`level` is a probability, such as 0.95. Received: {level}")

@@ -1,0 +1,95 @@
+"""Points for an evaluator's formulas, cut into blocks of one size so that nothing recompiles."""
+
+from collections.abc import Iterator, Mapping
+from typing import NamedTuple
+
+import numpy as np
+import tensorflow as tf
+
+from ..arrays import Array, Tensor
+from .evaluator import SIGN_DRAWS, Block, Evaluator, Slopes
+from .state import State
+
+BLOCK = 1024
+
+
+class Rows(NamedTuple):
+    points: Array  # (n, d)
+    weights: Array | float = 1.0
+    targets: Array | float = 0.0
+
+
+class Batch:
+    """`rows` maps a formula's index to its rows."""
+
+    def __init__(self, evaluator: Evaluator, rows: Mapping[int, Rows], size: int = BLOCK) -> None:
+        self.evaluator, self.rows = evaluator, dict(sorted(rows.items()))
+        counts = [len(rows[i].points) if i in rows else 0 for i in range(len(evaluator.formulas))]
+        self.ends = np.cumsum([0, *counts])
+        self.count = int(self.ends[-1])
+        ordered = self.rows.values()
+        points = np.concatenate([row.points for row in ordered]).T
+        weights = np.concatenate([np.broadcast_to(r.weights, len(r.points)) for r in ordered])
+        targets = np.concatenate([np.broadcast_to(r.targets, len(r.points)) for r in ordered])
+        size = size or self.count
+        self.blocks = []
+        for start in range(0, self.count, size):
+            inside = np.diff(np.clip(self.ends, start, start + size))
+            padding = size - inside.sum() if evaluator.compiled else 0
+            piece = slice(start, start + size)
+            self.blocks.append(
+                Block(
+                    tf.constant(np.pad(points[:, piece], [(0, 0), (0, padding)], "edge")),
+                    tf.constant([*inside, padding], "int32"),
+                    tf.constant(np.pad(weights[piece], (0, padding)), "float64"),
+                    tf.constant(np.pad(targets[piece], (0, padding)), "float64"),
+                )
+            )
+
+    def values(self, state: State) -> Tensor:
+        """Every row, and zeros for the padding."""
+        call, method = self.evaluator.traced, self.evaluator.values
+        return tf.concat([call(method, state.layout, state.vector, b) for b in self.blocks], 0)
+
+    def slopes(self, state: State) -> Iterator[Slopes]:
+        """Block by block, so that memory does not grow with points times weights."""
+        columns = tf.constant(state.columns, "int32")
+        for block in self.blocks:
+            yield self.evaluator.traced(
+                self.evaluator.slopes, state.layout, state.vector, block, columns
+            )
+
+    def along(self, state: State, directions: Array) -> tuple[Array, Array]:
+        """The rows, and their `(rows, k)` derivatives along `(directions, k)`."""
+        values, slopes = np.empty(self.count), np.empty((self.count, directions.shape[1]))
+        start, matrix = 0, tf.constant(directions)
+        for found in self.slopes(state):
+            count = min(len(found.values), self.count - start)
+            values[start : start + count] = np.asarray(found.values)[:count]
+            product = tf.matmul(found.jacobian, matrix, transpose_a=True)
+            slopes[start : start + count] = np.asarray(product)[:count]
+            start += count
+        return values, slopes
+
+    def dense(self, state: State) -> tuple[Array, Array]:
+        """The rows, and their whole `(rows, directions)` Jacobian."""
+        found = list(self.slopes(state))
+        values = np.concatenate([slopes.values for slopes in found])
+        jacobian = np.concatenate([slopes.jacobian for slopes in found], 1)
+        return values[: self.count], jacobian[:, : self.count].T
+
+    def at_random_jets(self, scalars: Array, amplitudes: Array) -> Slopes:
+        """`Evaluator.at_random_jets`, as arrays whose last axes are `(rows, draws)`."""
+        call, method = self.evaluator.traced, self.evaluator.at_random_jets
+        found = [
+            call(method, None, tf.constant(scalars), b, tf.constant(amplitudes))
+            for b in self.blocks
+        ]
+        joined = [np.concatenate(pieces, -1) for pieces in zip(*found, strict=True)]
+        shaped = [array.reshape(*array.shape[:-1], -1, SIGN_DRAWS) for array in joined]
+        return Slopes(*(array[..., : self.count, :] for array in shaped))
+
+    def split(self, values: Tensor) -> dict[int, Array]:
+        """Cut the first axis by formula."""
+        values = np.asarray(values)
+        return {index: values[self.ends[index] : self.ends[index + 1]] for index in self.rows}

@@ -1,0 +1,267 @@
+"""The one place where formulas are evaluated on the networks."""
+
+import itertools
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import sympy as sp
+import tensorflow as tf
+
+from ..arrays import Tensor
+from ..derivatives import closure
+from ..expressions import evaluate, symbol
+from ..problem.formulas import Formula
+from .networks import internal_symbol, unit_symbol
+from .state import Layout
+from .trial import Trial
+
+Slot = tuple[int, int]  # a part, and which of the sites at which one formula reads that part
+Site = tuple[sp.Expr, ...]
+SIGN_DRAWS = 8
+
+
+class Block(NamedTuple):
+    """Rows `weights * (formula - targets)`, grouped by formula, then padding."""
+
+    points: Tensor  # (d, n)
+    counts: Tensor  # the rows of each formula, and lastly of the padding
+    weights: Tensor
+    targets: Tensor
+
+
+class Slopes(NamedTuple):
+    values: Tensor  # (n,)
+    jacobian: Tensor  # (directions, n)
+    sensitivity: Tensor  # (fields, n): the squared norm of the gradient in each field's jets
+
+
+class Evaluator:
+    """Evaluates several formulas, each on its own points, with one pass through each network.
+
+    `compiled` runs the networks under XLA, which needs blocks of a fixed size.
+    """
+
+    def __init__(self, trial: Trial, formulas: Sequence[Formula], compiled: bool) -> None:
+        self.trial, self.formulas, self.compiled = trial, formulas, compiled
+        self.coordinates = tuple(symbol(name) for name in trial.domain.axes)
+        self.sites: dict[Slot, dict[int, Site]] = {}
+        self.reads: list[dict[sp.Expr, Slot]] = []
+        needed: list[set[Any]] = [set() for _ in trial.parts]
+        for index, formula in enumerate(formulas):
+            own: dict[tuple[int, Site], Slot] = {}
+            self.reads.append({})
+            for atom in (a for a in formula.atoms if a.name in trial.part_of):
+                part, site = trial.part_of[atom.name], self._site(atom)
+                slot = own.setdefault((part, site), (part, sum(p == part for p, _ in own)))
+                self.sites.setdefault(slot, {})[index] = site
+                self.reads[index][atom] = slot
+                needed[part].update(c for _, c in trial.jets_in(trial.physical(atom)))
+        self.channels = [closure(channels) for channels in needed]
+        self._traced: dict[tuple[Any, ...], Any] = {}
+
+    def traced(self, method: Callable[..., Any], layout: Layout | None, *arguments: Any) -> Any:
+        """Call a method as a graph, traced once per layout."""
+        key = method.__name__, layout, arguments[1].points.shape if self.compiled and layout else 0
+        if key not in self._traced:
+            sized = self.compiled and layout is not None
+            specs = tf.nest.map_structure(tf.TensorSpec.from_tensor, arguments)
+            if not sized:
+                row = tf.TensorSpec([None], "float64")
+                points = tf.TensorSpec([arguments[1].points.shape[0], None], "float64")
+                specs = (specs[0], Block(points, specs[1].counts, row, row), *specs[2:])
+
+            def flat(*tensors: Tensor) -> Any:
+                return method(layout, *tf.nest.pack_sequence_as(specs, tensors))
+
+            function = tf.function(flat, autograph=False)
+            self._traced[key] = function.get_concrete_function(*tf.nest.flatten(specs))
+        return self._traced[key](*tf.nest.flatten(arguments))
+
+    def values(self, layout: Layout, vector: Tensor, block: Block) -> Tensor:
+        *weights, parameters, offsets, sizes = tf.split(vector, layout.sizes)
+        jets = {
+            slot: self._jets(layout, slot, weights, self._inputs(slot, block), offsets, sizes)
+            for slot in self.sites
+        }
+        scalars = self._per_point(parameters, offsets, block)
+        return self._pointwise(jets, scalars, sizes, block)
+
+    def slopes(self, layout: Layout, vector: Tensor, block: Block, columns: Tensor) -> Slopes:
+        *weights, parameters, offsets, sizes = tf.split(vector, layout.sizes)
+        inputs = {slot: self._inputs(slot, block) for slot in self.sites}
+        jets = {s: self._jets(layout, s, weights, inputs[s], offsets, sizes) for s in self.sites}
+        scalars = self._per_point(parameters, offsets, block)
+        values, cotangents, by_scalar = self._differentiate(jets, scalars, sizes, block)
+        pieces = []
+        for index, adapter in enumerate(layout.adapters):
+            found = [
+                adapter.pullback(
+                    tf.cast(weights[index], adapter.dtype),
+                    tf.cast(inputs[slot], adapter.dtype),
+                    tf.cast(self._unscaled(index, cotangents[slot], sizes), adapter.dtype),
+                    self.channels[index],
+                    self.compiled,
+                )
+                for slot in self.sites
+                if slot[0] == index and adapter.size
+            ]
+            empty = [adapter.size, tf.size(values)]
+            pieces.append(
+                tf.cast(tf.add_n(found), "float64") if found else tf.zeros(empty, "float64")
+            )
+        if columns.shape[0] < layout.solved:
+            solved = tf.concat(pieces[: layout.solved_parts], 0)
+            pieces[: layout.solved_parts] = [tf.gather(solved, columns)]
+        jacobian = tf.concat([*pieces, tf.stack(by_scalar)], 0)
+        return Slopes(values, jacobian, self._sensitivity(cotangents, values))
+
+    def at_random_jets(self, _: None, scalars: Tensor, block: Block, amplitudes: Tensor) -> Slopes:
+        """Formulas at SIGN_DRAWS fixed draws of jets, each plus or minus its field's amplitude.
+
+        No network is involved. The Jacobian is in the parameters and offsets, and each point's
+        draws are adjacent.
+        """
+        fields = len(self.trial.fields)
+        parameters, offsets, sizes = tf.split(scalars, [len(self.trial.parameters), fields, fields])
+        rng, count, jets = np.random.default_rng(0), tf.size(block.weights), {}
+        for slot in self.sites:
+            own = tf.gather(amplitudes, self._columns(slot[0]))
+            signs = np.tile(
+                [1.0, -1.0], (len(self.channels[slot[0]]), own.shape[0], SIGN_DRAWS // 2)
+            )
+            jets[slot] = tf.tile(own[:, None] * rng.permuted(signs, axis=2), [1, 1, count])
+        ones = tf.ones([count * SIGN_DRAWS], "float64")
+        block = Block(
+            tf.reshape(
+                tf.tile(block.points[..., None], [1, 1, SIGN_DRAWS]), [block.points.shape[0], -1]
+            ),
+            block.counts * SIGN_DRAWS,
+            ones,
+            0 * ones,
+        )
+        scalars = self._per_point(parameters, offsets, block)
+        values, cotangents, by_scalar = self._differentiate(jets, scalars, sizes, block)
+        return Slopes(values, tf.stack(by_scalar), self._sensitivity(cotangents, values))
+
+    def _site(self, atom: sp.Expr) -> Site:
+        moved = dict(zip(self.trial.problem.fields[atom.name], atom.args, strict=True))
+        return tuple(moved.get(coordinate.name, coordinate) for coordinate in self.coordinates)
+
+    def _columns(self, part: int) -> list[int]:
+        return [self.trial.fields.index(field) for field in self.trial.parts[part].fields]
+
+    def _per_point(self, parameters: Tensor, offsets: Tensor, block: Block) -> list[Tensor]:
+        """A copy of each scalar for each point, so that one backward pass gives every row."""
+        scalars = tf.unstack(tf.concat([parameters, offsets], 0))
+        return [tf.broadcast_to(scalar, tf.shape(block.weights)) for scalar in scalars]
+
+    def _moved(self, site: Site, known: dict[sp.Basic, Tensor]) -> list[Tensor]:
+        like = known[self.coordinates[0]]
+        return [
+            known[c] if c.is_Symbol else tf.broadcast_to(evaluate(c, known), tf.shape(like))
+            for c in site
+        ]
+
+    def _with_units(self, columns: Sequence[Tensor]) -> dict[sp.Basic, Tensor]:
+        known = dict(zip(self.coordinates, columns, strict=False))
+        for (name, axis), column in zip(self.trial.domain.axes.items(), columns, strict=False):
+            known[unit_symbol(name)] = axis.to_unit(column)
+        return known
+
+    def _inputs(self, slot: Slot, block: Block) -> Tensor:
+        """The jets of a network's inputs, at each formula's site."""
+        points, sites = block.points[: len(self.coordinates)], self.sites[slot]
+        if any(site != self.coordinates for site in sites.values()):
+            pieces = tf.split(points, block.counts, axis=1, num=len(self.formulas) + 1)
+            for index, site in sites.items():
+                known = dict(zip(self.coordinates, tf.unstack(pieces[index]), strict=True))
+                pieces[index] = tf.stack(self._moved(site, known))
+            points = tf.concat(pieces, 1)
+        known, shape = self._with_units(tf.unstack(points)), tf.shape(block.weights)
+        features, channels = self.trial.parts[slot[0]].features, self.channels[slot[0]]
+        derivatives = [[self.trial.feature(f, channel) for f in features] for channel in channels]
+        rows = {
+            d: tf.broadcast_to(evaluate(d, known), shape)
+            for d in dict.fromkeys(itertools.chain(*derivatives))
+        }
+        inputs = tf.stack([rows[derivative] for row in derivatives for derivative in row])
+        inputs = tf.reshape(inputs, [len(channels), len(features), -1])
+        return tf.ensure_shape(inputs, [None, None, block.weights.shape[0]])
+
+    def _jets(
+        self, layout: Layout, slot: Slot, weights: Any, inputs: Tensor, offsets: Any, sizes: Any
+    ) -> Tensor:
+        part, adapter, columns = slot[0], layout.adapters[slot[0]], self._columns(slot[0])
+        arguments = tf.cast(weights[part], adapter.dtype), tf.cast(inputs, adapter.dtype)
+        jets = tf.cast(adapter.jets(*arguments, self.channels[part], self.compiled), "float64")
+        if not self.trial.parts[part].scaled:
+            is_value = np.eye(len(self.channels[part]), 1)[..., None]
+            jets -= tf.gather(offsets, columns)[:, None] * is_value
+        return self._unscaled(part, jets, sizes)
+
+    def _unscaled(self, part: int, tensor: Tensor, sizes: Tensor) -> Tensor:
+        """Divide by the sizes where a network works in physical units."""
+        if self.trial.parts[part].scaled:
+            return tensor
+        return tensor / tf.gather(sizes, self._columns(part))[:, None]
+
+    def _differentiate(
+        self, jets: dict[Slot, Tensor], scalars: list[Tensor], sizes: Tensor, block: Block
+    ) -> tuple[Tensor, dict[Slot, Tensor], list[Tensor]]:
+        with tf.GradientTape(watch_accessed_variables=False) as tape:
+            tape.watch((jets, scalars))
+            values = self._pointwise(jets, scalars, sizes, block)
+        return values, *tape.gradient(values, (jets, scalars), unconnected_gradients="zero")
+
+    def _sensitivity(self, cotangents: dict[Slot, Tensor], like: Tensor) -> Tensor:
+        totals = [tf.zeros_like(like)] * len(self.trial.fields)
+        for (part, _), cotangent in cotangents.items():
+            squares = tf.unstack(tf.reduce_sum(tf.square(cotangent), 0), len(self._columns(part)))
+            for column, square in zip(self._columns(part), squares, strict=True):
+                totals[column] += square
+        return tf.stack(totals)
+
+    def _pointwise(
+        self, jets: dict[Slot, Tensor], scalars: list[Tensor], sizes: Tensor, block: Block
+    ) -> Tensor:
+        trial, count = self.trial, len(self.formulas) + 1
+
+        def split(row: Tensor) -> list[Tensor]:
+            return tf.split(row, block.counts, num=count)
+
+        points = [split(row) for row in tf.unstack(block.points)]
+        names = [internal_symbol("free", name) for name in trial.parameters]
+        names += [internal_symbol("offset", field) for field in trial.fields]
+        per_point = dict(zip(names, map(split, scalars), strict=True))
+        size_symbols = [internal_symbol("size", field) for field in trial.fields]
+        constants = dict(zip(size_symbols, tf.unstack(sizes), strict=True))
+        leaves = {}
+        for slot, tensor in jets.items():
+            fields, channels = trial.parts[slot[0]].fields, self.channels[slot[0]]
+            keys = [trial.jet(field, channel) for channel in channels for field in fields]
+            rows = tf.unstack(tf.reshape(tensor, [len(keys), -1]), len(keys))
+            leaves[slot] = dict(zip(keys, map(split, rows), strict=True))
+
+        results = []
+        for index, formula in enumerate(self.formulas):
+            shared = constants | {key: pieces[index] for key, pieces in per_point.items()}
+            for name in sorted(formula.names.intersection(trial.parameters)):
+                value = trial.problem.unknowns[name].link.expression(internal_symbol("free", name))
+                shared[symbol(name)] = evaluate(value, shared)
+            known = shared | {
+                c: row[index] for c, row in zip(self.coordinates, points, strict=True)
+            }
+            at_slot: dict[Slot, dict[sp.Basic, Tensor]] = {}
+            for atom, slot in self.reads[index].items():
+                if slot not in at_slot:
+                    site = self._moved(self.sites[slot][index], known)
+                    at_slot[slot] = shared | dict(zip(self.coordinates, site, strict=True))
+                    at_slot[slot] |= {key: pieces[index] for key, pieces in leaves[slot].items()}
+                known[atom] = evaluate(trial.physical(atom), at_slot[slot])
+            value = formula(known, trial.dtype)
+            if not value.shape.rank:
+                value = tf.broadcast_to(value, tf.shape(points[0][index]))
+            results.append(value)
+        values = tf.concat([*results, tf.zeros_like(points[0][-1])], 0)
+        return block.weights * (tf.ensure_shape(values, block.weights.shape) - block.targets)

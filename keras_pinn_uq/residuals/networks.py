@@ -1,0 +1,163 @@
+"""Which network computes which field, from which inputs."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import keras
+import numpy as np
+import sympy as sp
+
+from ..expressions import name_of, symbol
+from ..layers import MLP, Spectral
+from ..layers.mlp import GrowingMLP
+from ..problem import Problem
+
+_PIECEWISE_LINEAR = {"relu", "relu6", "leaky_relu", "leakyrelu", "prelu"}
+_PIECEWISE_LINEAR |= {"hard_sigmoid", "hard_tanh", "hard_shrink", "soft_shrink"}
+
+
+@dataclass(frozen=True)
+class Part:
+    """One network. It is `inferred` if readings set its weights, and not the equations."""
+
+    network: Any
+    fields: tuple[str, ...]
+    features: tuple[sp.Expr, ...]
+    scaled: bool = True
+    inferred: bool = False
+
+
+def unit_symbol(coordinate: str) -> sp.Symbol:
+    """A coordinate mapped to [-1, 1]."""
+    return internal_symbol("unit", coordinate)
+
+
+def internal_symbol(*name: Any) -> sp.Symbol:
+    """Users' symbols are made `real`, so none can equal this one."""
+    return sp.Symbol(repr(name), finite=True)
+
+
+def choose_networks(problem: Problem, network: Any, seed: int) -> dict[tuple[str, ...], Any]:
+    """The user's networks and our defaults, keyed by the fields of their columns."""
+    undriven = undriven_fields(problem)
+    groups: dict[frozenset[str], list[str]] = {}
+    for field, coordinates in problem.fields.items():
+        groups.setdefault(frozenset(coordinates), []).append(field)
+    chosen: dict[tuple[str, ...], Any] = {}
+    if isinstance(network, Mapping):
+        for key, given in network.items():
+            if name_of(key) not in problem.fields:
+                raise ValueError(f"`network` names '{key}', not a field {list(problem.fields)}.")
+            if any(given is other for other in chosen.values()):
+                raise ValueError(f"'{key}' shares its network; give that alone, as `network`.")
+            chosen[name_of(key),] = given
+    elif isinstance(network, MLP) and not network.built and network.units is None:
+        driven = [[f for f in group if f not in undriven] for group in groups.values()]
+        candidates = [group for group in driven if group] or list(groups.values())
+        chosen[tuple(max(candidates, key=lambda group: len(problem.fields[group[0]])))] = network
+    elif network is not None:
+        if len(groups) > 1:
+            raise ValueError(
+                f"The fields depend on different coordinates ({problem.fields}), so they cannot "
+                "share a network. Give `network` as a mapping from field to network."
+            )
+        chosen[tuple(problem.fields)] = network
+    for group in groups.values():
+        left = [field for field in group if not any(field in taken for taken in chosen)]
+        chosen.update({(field,): Spectral() for field in left if field in undriven})
+        if solved := tuple(field for field in left if field not in undriven):
+            chosen[solved] = GrowingMLP()
+    for index, (fields, layer) in enumerate(chosen.items()):
+        if not isinstance(layer, keras.Layer):
+            raise TypeError(f"`network` must be a Keras model or layer. Received: {layer!r}")
+        if isinstance(layer, MLP) and not layer.built:
+            layer.units = layer.units or len(fields)
+            if layer.seed is None:
+                layer.seed = int(np.random.default_rng([seed, index]).integers(2**31))
+    return chosen
+
+
+def undriven_fields(problem: Problem) -> set[str]:
+    """The fields left for readings to determine, when fields outnumber the inner equations."""
+    if all(term.readings is None for term in problem.terms.values()):
+        return set()
+    equations = [term for term in problem.terms.values() if term.region is not None]
+    inner = [t for t in equations if t.region and t.region.dimension == problem.domain.dimension]
+
+    def claim(field: str) -> tuple[int, ...]:
+        orders = [sum(a.orders) for t in inner for a in t.formula.atoms if a.name == field]
+        uses = sum(any(a.name == field for a in t.formula.atoms) for t in equations)
+        coordinates = len(problem.fields[field])
+        return max(orders, default=-1), coordinates, uses, field not in problem.unknowns
+
+    ranked = sorted(problem.fields, key=claim, reverse=True)
+    return {f for rank, f in enumerate(ranked) if rank >= len(inner) or claim(f)[0] < 0}
+
+
+def build_part(problem: Problem, fields: tuple[str, ...], network: Any, scale: bool) -> Part:
+    """Build a network on its inputs, and refuse one that cannot serve."""
+    scaled = scale or isinstance(network, GrowingMLP | Spectral)
+    own = problem.fields[fields[0]]
+    features = _features(problem, own, scaled)
+    expected = network.inputs[0].shape[-1] if getattr(network, "inputs", None) else None
+    if expected == problem.domain.dimension > len(features):
+        features = [
+            _features(problem, [name], scaled)[0] if name in own else sp.S.Zero
+            for name in problem.domain.axes
+        ]
+    subject = f"The network for {list(fields)}"
+    if expected not in (None, len(features)):
+        raise ValueError(
+            f"{subject} takes {expected} inputs but will be given {len(features)}: one for each "
+            f"of {list(own)}, and two for a periodic one."
+        )
+    if isinstance(network, MLP | Spectral) and not network.built:
+        network.build((None, len(features)))
+    output = network(np.zeros((2, len(features))))
+    if getattr(output, "shape", None) != (2, len(fields)):
+        raise ValueError(
+            f"{subject} must return one array of shape (N, {len(fields)}), a column per field. "
+            f"For N = 2 it gave: {keras.tree.map_structure(lambda o: tuple(o.shape), output)}"
+        )
+    _refuse_piecewise_linear(problem, fields, network)
+    undriven = isinstance(network, Spectral) and fields[0] in undriven_fields(problem)
+    return Part(network, fields, tuple(features), scaled, undriven)
+
+
+def float_type(network: Any) -> str:
+    """The narrowest float type in which any layer computes; a model's own policy is no guide."""
+    layers = [layer for layer in sublayers(network) if not sublayers(layer)[1:]]
+    types = {layer.compute_dtype for layer in layers if type(layer).__name__ != "InputLayer"}
+    types |= {tensor.dtype for tensor in getattr(network, "inputs", None) or ()}
+    return "float64" if types == {"float64"} else "float32"
+
+
+def sublayers(network: Any) -> list[Any]:
+    return list(network._flatten_layers())
+
+
+def _features(problem: Problem, coordinates: Sequence[str], scaled: bool) -> list[sp.Expr]:
+    features = []
+    for name, axis in problem.domain.axes.items():
+        if name in coordinates and axis.periodic:
+            features += [sp.cos(sp.pi * unit_symbol(name)), sp.sin(sp.pi * unit_symbol(name))]
+        elif name in coordinates:
+            features.append(unit_symbol(name) if scaled else symbol(name))
+    return features
+
+
+def _refuse_piecewise_linear(problem: Problem, fields: Sequence[str], network: Any) -> None:
+    kinds = {
+        getattr(getattr(layer, "activation", None), "__name__", None)
+        or type(layer).__name__.lower()
+        for layer in sublayers(network)
+    }
+    for kind in sorted(kinds & _PIECEWISE_LINEAR):
+        for term in problem.terms.values():
+            if any(sum(a.orders) > 1 and a.name in fields for a in term.formula.atoms):
+                raise ValueError(
+                    f"Term '{term.name}': it has a second derivative, but the network uses {kind} "
+                    "(ReLU or its like), whose second derivative is zero almost everywhere. Use "
+                    "a smooth activation such as 'tanh'."
+                )

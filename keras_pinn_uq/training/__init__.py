@@ -1,0 +1,1 @@
+"""The steps inside Keras's loop, and the decisions between its epochs."""

@@ -1,0 +1,168 @@
+"""The glue between Keras's `fit` loop, the steps and the supervisor."""
+
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
+
+import keras
+import numpy as np
+import tensorflow as tf
+
+from ..arrays import Tensor
+from ..exceptions import NotFiniteError
+from ..optimizers import LevenbergMarquardt
+from ..residuals import Batch, State
+from ..residuals.evaluator import Block
+from .progress import Verdict, checksum
+from .steps import first_order_step, second_order_step
+from .supervisor import Settings, Supervisor
+
+
+class Epoch(NamedTuple):
+    """What `train_step` receives as its data."""
+
+    state: State
+    batch: Any  # None if no equation is left to solve
+    block: Block | None = None  # under a first-order optimizer, all rows as traced tensors
+
+
+def endless_dataset() -> tf.data.Dataset:
+    """Keras's loop needs something to iterate over; the points come from the supervisor."""
+    options = tf.data.Options()
+    options.autotune.enabled = False  # its thread would hold back the return of `fit` for seconds
+    return tf.data.Dataset.from_tensors(0.0).repeat().with_options(options)
+
+
+class Loop(keras.callbacks.Callback):
+    """Runs first among the callbacks, so that the others see each epoch's review."""
+
+    def __init__(self, supervisor: Supervisor) -> None:
+        super().__init__()
+        self.supervisor, self.objective = supervisor, supervisor.objective
+        self.settings = Settings()
+        self.validate: Callable[[int], Mapping[str, float]] = lambda epoch: {}
+        self.failure: str | None = None
+        self.compiled: dict[Any, Any] = {}
+        self._epoch: Epoch | None = None
+        self._good: list[Tensor] = []
+        self._steps = 0
+        self._estimate = 1.0  # nothing is known before the first review
+        self._step: Callable[[], dict[str, Any]] = dict
+
+    def on_train_begin(self, logs: Any = None) -> None:
+        self.failure, self._good = None, []
+
+    def on_epoch_begin(self, epoch: int, logs: Any = None) -> None:
+        self._epoch, self._steps = None, 0
+
+    def run_step(self, iterator: Any) -> dict[str, Any]:
+        """Keras's `train_function`."""
+        try:
+            if self._epoch is None:  # only now have all other callbacks had their turn
+                self._begin()
+            assert self._epoch is not None
+            self._steps += 1
+            return self._step()
+        except NotFiniteError as error:
+            self._fail(error)
+            return {"loss": np.nan}
+
+    def train_step(self, data: Epoch) -> dict[str, Any]:
+        objective, optimizer = self.objective, self.model.optimizer
+        losses: Mapping[int, Any] = {}
+        if data.block is not None:
+            variables = self._solved_variables()
+            losses = first_order_step(
+                objective, optimizer, data.state.layout, data.block, variables
+            )
+        elif data.batch is not None:
+            warming = self.supervisor.warming_up(self.supervisor.progress.read())
+            joint = warming and not any(part.inferred for part in objective.trial.parts)
+            losses = second_order_step(objective, optimizer, data.state, data.batch, joint)
+        logs = {"loss": sum(losses.values(), 0.0)}
+        terms = objective.terms
+        return logs | {f"{terms[i].name}_loss": losses[i] for i in objective.equations}
+
+    def on_epoch_end(self, epoch: int, logs: Any = None) -> None:
+        if self.failure:
+            return
+        try:
+            if not np.isfinite(logs["loss"]):
+                self._explain_divergence()
+            found = self.supervisor.end_epoch(self.settings, self._steps, float(logs["loss"]))
+        except NotFiniteError as error:
+            self._fail(error)
+            return
+        if found is not None:
+            self._estimate = max(found.numerical_error.values())
+        logs["estimated_error"] = self._estimate
+        outer = self.objective.outer_losses(self.objective.trial.layout().state())
+        logs.update({f"{name}_loss": loss for name, loss in outer.items()})
+        logs.update(self.validate(epoch))
+        if self.supervisor.progress.read().verdict != Verdict.UNFINISHED:
+            self.model.stop_training = True
+
+    def _solved_variables(self) -> list[Any]:
+        trial = self.objective.trial
+        networks = [part.network for part in trial.parts if not (part.inferred)]
+        variables = [variable for network in networks for variable in network.trainable_variables]
+        return variables + (
+            trial.scalars[:1] if trial.parameters and not self.objective.nested else []
+        )
+
+    def _variables(self) -> list[Any]:
+        return [*self.model.variables, *self.model.optimizer.variables]
+
+    def _begin(self) -> None:
+        state, rows = self.supervisor.begin_epoch(self.settings)
+        self._good = [variable.value.read_value() for variable in self._variables()]
+        if not rows or not self.objective.inner_count(state):
+            data = self._epoch = Epoch(state, None)
+            self._step = lambda: self.model.train_step(data)
+        elif isinstance(self.model.optimizer, LevenbergMarquardt):
+            data = self._epoch = Epoch(state, Batch(self.objective.evaluator, rows))
+            self._step = lambda: self.model.train_step(data)
+        else:
+            data = self._epoch = Epoch(state, Batch(self.objective.evaluator, rows, size=0))
+            block = data.batch.blocks[0]
+            tensors = block.points, block.weights, block.targets
+            function = self._compile(data, tensors)
+            self._step = lambda: function(*tensors)
+
+    def _compile(self, data: Epoch, tensors: tuple[Tensor, ...]) -> Any:
+        counts = data.batch.blocks[0].counts.numpy().tolist()
+
+        def step(points: Tensor, weights: Tensor, targets: Tensor) -> Any:
+            return self.model.train_step(
+                data._replace(block=Block(points, counts, weights, targets))
+            )
+
+        if self.model.run_eagerly:
+            return step
+        key = data.state.layout, tuple(counts), self.model.optimizer, self.model.jit_compile
+        if key not in self.compiled:
+            function = tf.function(step, jit_compile=self.model.jit_compile, autograph=False)
+            self.compiled[key] = function.get_concrete_function(*tensors)
+        return self.compiled[key]
+
+    def _explain_divergence(self) -> None:
+        """Replay the epoch from its start, to find the first term and point that fail."""
+        assert self._epoch is not None
+        state, batch = self._epoch.state, Batch(self.objective.evaluator, self._epoch.batch.rows)
+        self._restore()
+        for _ in range(self._steps):
+            now = state.layout.state()
+            self.objective.check_finite(batch, batch.split(batch.values(now)))
+            self._step()
+        raise NotFiniteError("the gradient is not finite; try a lower learning rate")
+
+    def _restore(self) -> None:
+        for variable, value in zip(self._variables(), self._good, strict=False):
+            variable.assign(value)
+
+    def _fail(self, error: NotFiniteError) -> None:
+        self._restore()
+        self.failure, self.model.stop_training = str(error), True
+        status = self.supervisor.progress.read()
+        status.verdict = Verdict.NOT_FINITE
+        status.checksum = checksum(self.objective.trial.layout().read())
+        self.supervisor.progress.write(status)
