@@ -185,6 +185,9 @@ def main(argv=None):
     except ValueError as error:
         raise SystemExit(f"error: {error}") from error
 
+    for (_, r), t in readings.groupby(["piezometer", "r"]).t:
+        minutes = t * MINUTES_PER_DAY
+        print(f"{len(t)} readings at {r:g} m, from {minutes.min():g} to {minutes.max():g} min")
     model = pq.PINN(problem, seed=0)
     model.fit(verbose=2)
     report = model.report()
