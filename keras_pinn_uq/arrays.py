@@ -13,7 +13,9 @@ Tensor = Any  # TensorFlow ships no type information
 def as_numbers(values: Any, what: str) -> Array:
     """Copy `values` to a float64 array, with NaN for empty cells. `what` names them in errors."""
     if isinstance(values, np.ma.MaskedArray):
-        values = np.ma.filled(values.astype(float), np.nan)
+        masked = np.ma.getmaskarray(values)
+        cells = np.where(masked, None, values.data) if values.dtype.kind in "USO" else values.data
+        return np.where(masked, np.nan, as_numbers(cells, what))
     try:
         array = np.asarray(values)
     except ValueError as error:

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import sympy as sp
 from sympy.core.function import AppliedUndef
 
@@ -115,6 +116,8 @@ class Problem:
                     raise ValueError("its readings had empty cells, so give the points as `at`.")
                 order = np.argsort(old.rows)
                 at = old.points[order]
+                if old.index is not None and len(old.index) == len(at):
+                    at = pd.DataFrame(at, old.index, list(self.domain.names))
                 series = np.cumsum(~old.follows)[order] if series is None else series
                 scale = old.scale[order] if scale is None and old.scale is not None else scale
             if scale is None and old.scale is not None:

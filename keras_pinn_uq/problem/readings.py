@@ -22,6 +22,7 @@ class Readings:
     follows: Array  # whether a reading is the next one from the sensor of the row before
     rows: Array  # each reading's row in the user's input
     missing: int  # empty cells that were left out
+    index: pd.Index | None = None  # of the user's points, which later readings pair up with
 
 
 def clean_readings(
@@ -65,7 +66,8 @@ def clean_readings(
     rows = present[np.lexsort([points[present, column], *sensors[present].T])]
     follows = np.r_[False, (sensors[rows[1:]] == sensors[rows[:-1]]).all(axis=1)]
     known = None if scale is None else scale[rows]
-    return Readings(points[rows], numbers[rows], known, follows, rows, numbers.size - rows.size)
+    missing = numbers.size - rows.size
+    return Readings(points[rows], numbers[rows], known, follows, rows, missing, index_of(at))
 
 
 def _per_point(array: Array, shape: tuple[int, ...], what: str) -> Array:

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 import tensorflow_probability as tfp
+from tensorflow_probability.python.distributions.distribution import DiscreteDistributionMixin
 
 from ..arrays import as_number
 from ..distributions.links import EXPONENTIAL, LINEAR, LOGISTIC, Link, LinkBijector
@@ -68,12 +69,14 @@ def _in_float64(prior: Any) -> Any:
         raise TypeError(f"`prior` must be a TFP distribution. Received: {prior!r}")
     if prior.batch_shape != () or prior.event_shape != () or not prior.dtype.is_floating:
         raise ValueError(f"`prior` must be the law of one real number. Received: {prior}")
+    if isinstance(prior, DiscreteDistributionMixin):  # TFP gives most of these a float type
+        raise ValueError(f"`prior` must be continuous. Received: {type(prior).__name__}")
     if prior.dtype == tf.float64:
         return prior
     numbers = {
         name: np.asarray(value, np.float64)
         for name, value in prior.parameters.items()
-        if isinstance(value, float | int | np.ndarray | np.number | tf.Tensor)
+        if isinstance(value, float | int | np.ndarray | np.number | tf.Tensor | tf.Variable)
         and not isinstance(value, bool)
     }
     converted = prior.copy(**numbers)
