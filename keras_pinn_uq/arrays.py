@@ -14,7 +14,7 @@ def as_numbers(values: Any, what: str) -> Array:
     """Copy `values` to a float64 array, with NaN for empty cells. `what` names them in errors."""
     if isinstance(values, np.ma.MaskedArray):
         masked = np.ma.getmaskarray(values)
-        cells = np.where(masked, None, values.data) if values.dtype.kind in "USO" else values.data
+        cells = values.tolist() if values.dtype.kind in "USO" else values.data  # masked: None
         return np.where(masked, np.nan, as_numbers(cells, what))
     try:
         array = np.asarray(values)
