@@ -205,7 +205,7 @@ class PINN(keras.Model):
     def _validate(self, data: Any, frequency: int, epoch: int) -> dict[str, float]:
         if data is None or (epoch + 1) % frequency:
             return {}
-        return {f"val_{k}": v for k, v in self.evaluate(*data[:2], 0, True).items()}
+        return {f"val_{k}": v for k, v in self.evaluate(data[0], data[1], 0, True).items()}
 
     def distribution(self, quantity: Any, points: Any = None, joint: bool = False) -> Any:
         """A TFP distribution for a field, parameter, expression or term, or a list of them.

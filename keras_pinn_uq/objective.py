@@ -1,6 +1,6 @@
 """The terms of a problem as scaled rows on freshly drawn points."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 
 import numpy as np
 
@@ -87,7 +87,11 @@ class Objective:
         return {i: Rows(points[i], 1 / (d * np.sqrt(len(d)))) for i, d in found.items()}
 
     def draw(
-        self, state: State, counts: Mapping[int, int], rng: np.random.Generator
+        self,
+        state: State,
+        counts: Mapping[int, int],
+        rng: np.random.Generator,
+        window: Callable[[Array], Array] = np.asarray,
     ) -> dict[int, Rows]:
         """Half of each term's points are even; the rest go where its residual is large.
 
@@ -96,7 +100,7 @@ class Objective:
         """
         if not counts:
             return {}
-        points = {i: self.regions[i].sample(POOL * count, rng) for i, count in counts.items()}
+        points = {i: window(self.regions[i].sample(POOL * n, rng)) for i, n in counts.items()}
         sizes = self._sizes(state, points)
         extended = {i: self.regions[i] for i in counts if self.regions[i].dimension}
         near = {
@@ -135,10 +139,10 @@ class Objective:
         losses: dict[int, float] = {}
         if self.observed:
             batch = self.readings()
-            losses |= {i: np.mean(r**2) for i, r in batch.split(batch.values(state)).items()}
+            losses |= {i: float(np.mean(r**2)) for i, r in batch.split(batch.values(state)).items()}
         if self.side:
             batch = self.side_equations(state)
-            losses |= {i: r @ r for i, r in batch.split(batch.values(state)).items()}
+            losses |= {i: float(r @ r) for i, r in batch.split(batch.values(state)).items()}
         return {self.terms[index].name: float(loss) for index, loss in losses.items()}
 
     def check_finite(self, batch: Batch, residuals: Mapping[int, Array]) -> None:

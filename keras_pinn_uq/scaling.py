@@ -56,9 +56,15 @@ def find_scales(evaluator: Evaluator, rows: Mapping[int, Rows], parameters: Arra
         flat = batch.at_random_jets(scalars, np.zeros(count))
         misfit = (flat.values[:, 0] - targets) / norms
         design = flat.jacobian[len(parameters) :, :, 0].T * sizes * free_offset / norms[:, None]
+        # A field's own terms outrank those that it shares, whose weight hangs on unknown sizes.
+        shared = np.concatenate(
+            [np.full(len(r.points), len(_fields_of(batch, i)) > 1) for i, r in batch.rows.items()]
+        )
+        settled = np.nan_to_num(design[~shared]).any(0)
+        design[np.ix_(shared, settled)] = 0
         usable = np.isfinite(misfit) & np.isfinite(design).all(1)
         design, misfit = design[usable], misfit[usable]
-        move = np.linalg.solve(design.T @ design + 1e-9 * np.eye(count), -design.T @ misfit)
+        move = np.linalg.solve(design.T @ design + 1e-12 * np.eye(count), -design.T @ misfit)
         offsets = offsets + move * sizes
         before = sizes
         sizes = _sizes(batch, targets, parameters, offsets, sizes, free_size)
@@ -83,10 +89,6 @@ def _sizes(
     trial = batch.evaluator.trial
     scalars = np.concatenate([parameters, offsets, sizes])
     sensitivity = _mean(batch.at_random_jets(scalars, np.ones(len(sizes))).sensitivity, -1)
-    reads = [
-        {atom.name for atom in formula.atoms} & {*trial.fields}
-        for formula in batch.evaluator.formulas
-    ]
 
     def needed(column: Any, current: Array, amplitudes: Array) -> dict[int, float]:
         """By term, the size at which this field could cancel what the others leave."""
@@ -100,7 +102,7 @@ def _sizes(
     result, sized = sizes.copy(), ~free
     for column in np.flatnonzero(free):
         found = needed(column, sizes, np.zeros(len(sizes)))
-        if alone := [size for index, size in found.items() if len(reads[index]) == 1]:
+        if alone := [size for index, size in found.items() if len(_fields_of(batch, index)) == 1]:
             result[column], sized[column] = max(alone), True
     while not sized.all():
         balances = {c: needed(c, result, sized * 1.0) for c in np.flatnonzero(~sized)}
@@ -112,6 +114,11 @@ def _sizes(
         result[column] = np.exp(np.mean(np.log(list(balances[column].values()))))
         sized[column] = True
     return np.where(sized, result, np.where(offsets != 0, np.abs(offsets), 1))
+
+
+def _fields_of(batch: Batch, index: int) -> set[str]:
+    evaluator = batch.evaluator
+    return {atom.name for atom in evaluator.formulas[index].atoms} & set(evaluator.trial.fields)
 
 
 def _is_coefficient(trial: Trial, field: str) -> bool:

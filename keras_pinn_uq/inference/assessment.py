@@ -1,6 +1,6 @@
 """One linearisation on fresh points, and all that follows from it."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -44,6 +44,7 @@ class Assessment:
     statistical_error: dict[str, float] = field(default_factory=dict)
     pull_error: dict[str, float] = field(default_factory=dict)
     spreads: dict[str, float] = field(default_factory=dict)  # scaled
+    amplitudes: dict[str, float] = field(default_factory=dict)  # scaled, about the offset
     reach: float = 0.0  # the pull over the longest step that a linear model can be trusted for
     free_fields: list[str] = field(default_factory=list)  # that the equations leave freedom in
     undetermined: list[str] = field(default_factory=list)  # fields and parameters
@@ -71,14 +72,21 @@ class Assessor:
         self.objective, self.trial = objective, objective.trial
 
     def assess(
-        self, state: State, rows: Mapping[int, Rows], rng: np.random.Generator, thorough: bool
+        self,
+        state: State,
+        rows: Mapping[int, Rows],
+        rng: np.random.Generator,
+        thorough: bool,
+        window: Callable[[Array], Array] = np.asarray,
     ) -> Assessment:
         """`rows` are the equations on points that training has not seen."""
         objective, domain = self.objective, self.trial.domain
         inner, total = objective.inner_count(state), len(state.directions)
         result = Assessment(state, {})
         count = max((4 if thorough else 2) * BLOCK // len(self.trial.fields), BLOCK // 2)
-        probes = Probes(objective, state, self.trial.fields, domain.sample(count, rng), False)
+        probes = Probes(
+            objective, state, self.trial.fields, window(domain.sample(count, rng)), False
+        )
         gram, gradient = np.zeros((total, total)), np.zeros(total)
         if rows:
             batch = Batch(objective.evaluator, rows)
@@ -255,6 +263,8 @@ class Assessor:
         reaches = [0.0]
         for row, name in enumerate(probes.fields):
             spread = probes.values[row].std()
+            result.amplitudes[name] = rms(probes.values[row]) if spread > 30 * numerical[row] else 1
+            result.amplitudes[name] = max(result.amplitudes[name], rms(probes.values[row]))
             # A field that cannot be told from a constant has no spread of its own to judge by.
             spread = spread if spread > 3 * numerical[row] and spread > 1e-9 else max(spread, 1)
             result.spreads[name] = spread

@@ -85,12 +85,18 @@ class GrowingMLP(MLP):
         )
 
     def initialize(self, rng: np.random.Generator) -> None:
+        for variable in self.weights:
+            variable.assign(np.zeros(variable.shape, variable.dtype))
         self.grow(rng)
 
     def next_width(self) -> int | None:
         return next((width for width in self.WIDTHS if width > int(self.width.numpy())), None)
 
-    def grow(self, rng: np.random.Generator) -> None:
+    def shrink_outputs(self, factors: np.ndarray) -> None:
+        for variable in (self.dense[-1].kernel, self.dense[-1].bias):
+            variable.assign(variable.numpy() / factors)
+
+    def grow(self, rng: np.random.Generator, sharp: bool = False) -> None:
         """Add units with random inputs and no outputs, which leaves the function as it is."""
         old, new = int(self.width.numpy()), self.next_width()
         assert new is not None
@@ -102,6 +108,10 @@ class GrowingMLP(MLP):
             else:  # first-layer units are spread over the whole box, not all through its centre
                 kernel[:, old:new] = rng.normal(0, 1 / np.sqrt(inputs), (inputs, new - old))
                 bias[old:new] = rng.uniform(-1, 1, new - old)
+                if sharp:
+                    steepness = rng.uniform(2, new / 2, new - old)
+                    kernel[:, old:new] *= steepness
+                    bias[old:new] *= np.linalg.norm(kernel[:, old:new], axis=0)
             layer.kernel.assign(kernel)
             layer.bias.assign(bias)
         if not old:

@@ -37,6 +37,8 @@ class Status:
     anchored: float = 0  # whether the stored step is followed by anchors, not by a jump
     halvings: float = 0  # of the outer step, after it has turned back on itself
     outer_steps: float = 0
+    resizes: float = 0
+    stage: float = 0  # of marching in time: 0 before it, and past the last once it is over
     warmed: float = 0  # review intervals spent warming up
 
 

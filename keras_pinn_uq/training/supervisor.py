@@ -1,6 +1,7 @@
 """Between epochs: judge the fit on fresh points, move the unknowns, add points or capacity."""
 
-from collections.abc import Mapping
+import functools
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from numbers import Integral
 from typing import Any
@@ -12,11 +13,14 @@ from ..inference import Assessment, Assessor
 from ..objective import Objective
 from ..residuals import Batch, Rows, State
 from ..residuals.batch import BLOCK
+from .window import find_time_axis
 from .progress import HISTORY, Progress, Status, Verdict, checksum, store
 
 TRUSTED = 0.02  # above this, a linear estimate of the error can be several times too small
 WARM_UP = 3  # review intervals
 MOST_OUTER_STEPS = 80
+MOST_RESIZES = 30
+WINDOWS = (0.06, 0.12, 0.2, 0.3, 0.4, 0.5, 0.62, 0.74, 0.87, 1)  # fractions of the time axis
 
 
 @dataclass(frozen=True)
@@ -62,7 +66,9 @@ class Supervisor:
         anchors = {}
         if self.warming_up(status):
             anchors = self._raw_readings(state)
-        elif status.due or status.anchored:
+        elif 1 < status.stage <= len(WINDOWS) and not status.reviews:
+            anchors = self._behind(state, status)
+        if status.due or status.anchored:
             step = self.progress.step.numpy()[state.directions]
             if status.anchored:
                 anchors = self._anchors(state, step * status.due, settings, status)
@@ -122,6 +128,15 @@ class Supervisor:
     def _state(self, status: Status) -> State:
         return self.trial.layout().state(self.rng(2, status.epoch))
 
+    @functools.cached_property
+    def _time(self) -> Any:
+        return find_time_axis(self.trial.domain, list(self.objective.regions.values()))
+
+    def _window(self, status: Status) -> Callable[[Array], Array]:
+        if not 0 < status.stage <= len(WINDOWS):
+            return np.asarray
+        return functools.partial(self._time.squeeze, fraction=WINDOWS[int(status.stage) - 1])
+
     def _rows(self, state: State, settings: Settings, status: Status) -> dict[int, Rows]:
         objective, size = self.objective, settings.batch_size
         rows = objective.default_rows(state)
@@ -131,9 +146,10 @@ class Supervisor:
         )
         if isinstance(size, Mapping):
             counts = {i: size.get(objective.terms[i].name, count) for i, count in counts.items()}
-        key = np.asarray(state.vector).tobytes(), status.epoch, counts
+        key = np.asarray(state.vector).tobytes(), status.epoch, status.stage, counts
         if self._drawn[0] != key:  # a review's points go on to train the next epoch
-            self._drawn = key, objective.draw(state, counts, self.rng(3, status.epoch))
+            rng = self.rng(3, status.epoch)
+            self._drawn = key, objective.draw(state, counts, rng, self._window(status))
         return self._drawn[1]
 
     def _jump(self, state: State, step: Array, settings: Settings, status: Status) -> State:
@@ -150,6 +166,16 @@ class Supervisor:
         rows = self.objective.some_readings(BLOCK // len(self.objective.observed))
         scaled = self.objective.scaled(state, {index: row.points for index, row in rows.items()})
         return {index: row._replace(targets=rows[index].targets) for index, row in scaled.items()}
+
+    def _behind(self, state: State, status: Status) -> dict[int, Rows]:
+        """Rows that hold the window already solved, while the next one's residual is large."""
+        objective, rng = self.objective, self.rng(4, status.epoch)
+        window = self._window(replace(status, stage=status.stage - 1))
+        points = window(self.trial.domain.sample(BLOCK // 8, rng))
+        rows = objective.scaled(state, dict.fromkeys(objective.field_index.values(), points))
+        batch = Batch(objective.evaluator, {index: Rows(points) for index in rows})
+        values = batch.split(batch.values(state))
+        return {index: row._replace(targets=values[index]) for index, row in rows.items()}
 
     def _anchors(
         self, state: State, step: Array, settings: Settings, status: Status
@@ -173,26 +199,29 @@ class Supervisor:
     def _review(self, settings: Settings, status: Status, training_loss: float) -> Assessment:
         state = self._state(status)
         rows = self._rows(state, settings, status)
-        found = self.assessor.assess(state, rows, self.rng(5, status.epoch), thorough=False)
+        found = self.assessor.assess(
+            state, rows, self.rng(5, status.epoch), False, self._window(status)
+        )
         history = [found.loss, *self.progress.history.numpy()[: int(status.reviews)]][:HISTORY]
-        verdict: Verdict | None = self._judge(found, settings)
+        marching = 0 < status.stage <= len(WINDOWS)
+        verdict: Verdict | None = Verdict.UNFINISHED if marching else self._judge(found, settings)
         # A compromise between conflicting equations has a tiny estimated error too. Unlike a
         # true solution's, its residual is neither small nor reducible.
-        small = np.sqrt(found.loss) < 10 * settings.tolerance * min(found.spreads.values())
+        small = _relative_residual(found) < 10 * settings.tolerance
         if verdict != Verdict.UNFINISHED and (small or found.reducible > 0.3):
             verdict = self._judge(self.thorough(), settings)
             found = self.thorough() if verdict != Verdict.UNFINISHED else found
         else:
             verdict = Verdict.UNFINISHED
         if verdict == Verdict.UNFINISHED:
-            patience = settings.patience
-            stalled = len(history) > patience and min(history[:patience]) > 0.5 * min(
-                history[patience:]
-            )
-            if self._plan_outer_step(found, status, stalled):
+            lost = max(found.numerical_error.values()) > 0.05 or _relative_residual(found) > 0.1
+            stalled = _stalled(history, settings.patience - lost, 0.35 if lost else 0.5)
+            if marching and not lost and (_relative_residual(found) < 3e-3 or stalled):
+                status.stage, history = status.stage + 1, []
+            if self._resize(found, status) or self._plan_outer_step(found, status, stalled):
                 history = []
-            elif stalled:
-                verdict = self._relieve(found, settings, status, history, training_loss)
+            elif history and stalled:
+                verdict = self._relieve(found, settings, status, history, training_loss, lost)
                 history = history if verdict is None else []
             if status.outer_steps > MOST_OUTER_STEPS:
                 verdict = Verdict.STALLED
@@ -221,6 +250,24 @@ class Supervisor:
         if found.undetermined and not self.objective.observed:
             return Verdict.UNDETERMINED
         return Verdict.TOLERANCE_MET if exact.all() else Verdict.NOISE_LIMITED
+
+    def _resize(self, found: Assessment, status: Status) -> bool:
+        """Correct the sizes of fields that turned out far from them; the fields stay the same."""
+        sizes, unknowns = found.state.sizes, self.trial.problem.unknowns
+        for part in self.trial.parts:
+            if hasattr(part.network, "grow") and status.resizes < MOST_RESIZES:
+                factors = np.array([found.amplitudes[field] for field in part.fields])
+                fixed = [field in unknowns and unknowns[field].bounded for field in part.fields]
+                factors[np.array(fixed) | ((factors > 0.05) & (factors < 4))] = 1
+                part.network.shrink_outputs(factors)
+                sizes[[self.trial.fields.index(field) for field in part.fields]] *= factors
+        if (sizes == found.state.sizes).all():
+            return False
+        store(self.trial.scalars[-1], sizes)
+        store(self.progress.step, np.zeros(0))
+        status.resizes += 1
+        status.anchored = bool(found.free_fields and self.objective.observed)
+        return True
 
     def _plan_outer_step(self, found: Assessment, status: Status, stalled: bool) -> bool:
         """Store the readings' pull for the next epoch; return whether it is a long step."""
@@ -259,32 +306,51 @@ class Supervisor:
         settings: Settings,
         status: Status,
         history: list[float],
-        loss: float,
+        training_loss: float,
+        lost: bool,
     ) -> Verdict | None:
-        """Answer a stall. Returns UNFINISHED if something was added, and None to wait on."""
-        patience = settings.patience
-        flat = max(history[: patience + 1]) < 1.05 * min(history[: patience + 1])
-        if flat and found.reducible < 0.1 and max(found.numerical_error.values()) < TRUSTED:
+        """Answer a stall. Returns UNFINISHED if something was changed, and None to wait on."""
+        patience, error = settings.patience, max(found.numerical_error.values())
+        recent = history[: patience + 1]
+        flat = max(recent) < 1.2 * min(recent) and found.reducible < 0.1
+        own = [part.network for part in self.trial.parts if hasattr(part.network, "grow")]
+        growing = [network for network in own if network.next_width()]
+        may_add_points = settings.batch_size is None and settings.second_order
+        if lost and not status.stage and not self.objective.observed and self._time:
+            # Over a long time, giving up on the initial conditions is a local minimum. A window
+            # that grows from them never passes near it.
+            status.stage = 1
+            for network in own:
+                network.initialize(self.rng(7, status.epoch))
+        elif (
+            flat
+            and error < TRUSTED
+            and (not lost or any(n.width.numpy() > 12 for n in own) or not own)
+        ):
             return Verdict.CONFLICT
-        may_add_points = settings.batch_size is None and status.doublings < 2
-        growing = [
-            part.network
-            for part in self.trial.parts
-            if hasattr(part.network, "grow") and part.network.next_width()
-        ]
-        if may_add_points and found.loss > 10 * loss and settings.second_order:
+        elif may_add_points and status.doublings < 2 and found.loss > 10 * training_loss:
             status.doublings += 1
         elif growing:
             for network in growing:
-                network.grow(self.rng(6, status.epoch))
+                # Where nothing has been learned, the solution is probably finer than any unit.
+                network.grow(self.rng(6, status.epoch), sharp=lost)
             status.due, status.doublings = False, max(status.doublings - 1, 0)
             store(self.progress.step, np.zeros(0))
-        elif len(history) <= 2 * patience + 2 or min(history[: 2 * patience]) < 0.7 * min(
-            history[2 * patience :]
-        ):
+        elif not _stalled(history, 2 * patience, 0.7):
             return None
-        elif may_add_points and not status.doublings and settings.second_order:
+        elif 0 < status.stage <= len(WINDOWS):
+            status.stage += 1
+        elif may_add_points and not status.doublings and not lost:
             status.doublings += 1
         else:
             return Verdict.STALLED
         return Verdict.UNFINISHED
+
+
+def _stalled(history: list[float], reviews: int, factor: float) -> bool:
+    """Whether the latest `reviews` have failed to bring the loss down by `factor`."""
+    return len(history) > reviews and min(history[:reviews]) > factor * min(history[reviews:])
+
+
+def _relative_residual(found: Assessment) -> float:
+    return np.sqrt(found.loss) / max(found.spreads.values())
