@@ -1,6 +1,6 @@
 """Physics-informed neural networks that say how wrong they may be."""
 
-from . import distributions, layers, likelihoods, optimizers
+from . import callbacks, distributions, layers, likelihoods, losses, optimizers
 from .domains import Axis, Box
 from .exceptions import ConvergenceWarning, ExtrapolationWarning
 from .model import PINN
@@ -19,8 +19,10 @@ __all__ = [
     "Problem",
     "Residual",
     "Unknown",
+    "callbacks",
     "distributions",
     "layers",
     "likelihoods",
+    "losses",
     "optimizers",
 ]

@@ -1,0 +1,138 @@
+"""The law that an evidential layer puts on a normal's mean and variance."""
+
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+import tensorflow_probability as tfp
+
+from ..arrays import Tensor
+
+tfd = tfp.distributions
+
+
+class NormalInverseGamma(tfd.Distribution):
+    """variance ~ InverseGamma(alpha, beta), and mean ~ Normal(gamma, variance / nu).
+
+    An event is the pair `[mean, variance]`, on the last axis, so `sample`, `mean` and `stddev`
+    have shape `(..., 2)`. The law of a new target, with its `quantile` and `cdf`, is
+    `predictive()`. Moments that do not exist are infinite. (Amini et al., 2020, section 3.)
+    """
+
+    def __init__(
+        self,
+        gamma: Any,
+        nu: Any,
+        alpha: Any,
+        beta: Any,
+        validate_args: bool = False,
+        allow_nan_stats: bool = True,
+        name: str = "NormalInverseGamma",
+    ) -> None:
+        parameters = dict(locals())
+        given = gamma, nu, alpha, beta
+        types = (tf.as_dtype(value.dtype) for value in given if hasattr(value, "dtype"))
+        dtype = max((t for t in types if t.is_floating), key=lambda t: t.size, default=tf.float64)
+        self._gamma, self._nu, self._alpha, self._beta = (_defer(v, dtype) for v in given)
+        super().__init__(
+            dtype, tfd.FULLY_REPARAMETERIZED, validate_args, allow_nan_stats, parameters, name=name
+        )
+
+    @classmethod
+    def from_output(cls, output: Tensor) -> "NormalInverseGamma":
+        """From a `layers.NormalInverseGamma`'s `(..., 4 * units)`: batch shape `(..., units)`."""
+        output = tf.convert_to_tensor(output, dtype_hint=tf.float64)
+        if output.shape.rank == 0 or (output.shape[-1] or 0) % 4:
+            raise ValueError(
+                "Expected the output of a NormalInverseGamma layer, of shape (..., 4 * units). "
+                f"Received shape: {output.shape}"
+            )
+        return cls(*tf.split(output, 4, axis=-1))
+
+    @property
+    def gamma(self) -> Tensor:
+        return self._gamma
+
+    @property
+    def nu(self) -> Tensor:
+        return self._nu
+
+    @property
+    def alpha(self) -> Tensor:
+        return self._alpha
+
+    @property
+    def beta(self) -> Tensor:
+        return self._beta
+
+    def predictive(self) -> Any:
+        """A new target: Student-t(2 alpha) at gamma, with scale² = beta (1 + nu) / (nu alpha)."""
+        gamma, nu, alpha, beta = self._broadcast()
+        return tfd.StudentT(2 * alpha, gamma, tf.sqrt(beta / alpha * (1 + 1 / nu)))
+
+    def aleatoric_variance(self) -> Tensor:
+        """E[variance] = beta / (alpha - 1)."""
+        _, _, alpha, beta = self._broadcast()
+        return beta / tf.maximum(alpha - 1, 0)
+
+    def epistemic_variance(self) -> Tensor:
+        """Var[mean] = beta / (nu (alpha - 1))."""
+        return self.aleatoric_variance() / self.nu
+
+    def _broadcast(self) -> list[Tensor]:
+        shape = self.batch_shape_tensor()
+        return [tf.broadcast_to(v, shape) for v in (self.gamma, self.nu, self.alpha, self.beta)]
+
+    @classmethod
+    def _parameter_properties(cls, dtype: Any, num_classes: Any = None) -> dict[str, Any]:
+        positive = tfp.util.ParameterProperties(
+            default_constraining_bijector_fn=tfp.bijectors.Softplus
+        )
+        return {"gamma": tfp.util.ParameterProperties()} | dict.fromkeys(
+            ("nu", "alpha", "beta"), positive
+        )
+
+    def _parameter_control_dependencies(self, is_init: bool) -> list[Any]:
+        names = ("nu", "alpha", "beta") if self.validate_args else ()
+        return [
+            tf.debugging.assert_positive(getattr(self, name), f"`{name}` must be positive.")
+            for name in names
+        ]
+
+    def _event_shape(self) -> Any:
+        return tf.TensorShape([2])
+
+    def _event_shape_tensor(self) -> Tensor:
+        return tf.constant([2])
+
+    def _default_event_space_bijector(self) -> Any:
+        return tfp.bijectors.Blockwise([tfp.bijectors.Identity(), tfp.bijectors.Softplus()])
+
+    def _sample_n(self, n: Any, seed: Any = None) -> Tensor:
+        gamma, nu, alpha, beta = self._broadcast()
+        first, second = tfp.random.split_seed(seed, salt="NormalInverseGamma")
+        variance = tfd.InverseGamma(alpha, beta).sample(n, seed=first)
+        return tf.stack(
+            [tfd.Normal(gamma, tf.sqrt(variance / nu)).sample(seed=second), variance], -1
+        )
+
+    def _log_prob(self, value: Tensor) -> Tensor:
+        gamma, nu, alpha, beta = self._broadcast()
+        mean, variance = tf.unstack(value, 2, axis=-1)
+        of_mean = tfd.Normal(gamma, tf.sqrt(variance / nu)).log_prob(mean)
+        density = of_mean + tfd.InverseGamma(alpha, beta).log_prob(variance)
+        return tf.where(variance <= 0, tf.constant(-np.inf, self.dtype), density)
+
+    def _mean(self) -> Tensor:
+        return tf.stack([self._broadcast()[0], self.aleatoric_variance()], -1)
+
+    def _variance(self) -> Tensor:
+        of_variance = tf.square(self.aleatoric_variance()) / tf.maximum(self.alpha - 2, 0)
+        return tf.stack([self.epistemic_variance(), of_variance], -1)
+
+
+def _defer(value: Any, dtype: Any) -> Tensor:
+    """A tensor of `dtype`; a variable of that type stays one, so that gradients reach it."""
+    if isinstance(value, tf.Variable | tfp.util.DeferredTensor) and value.dtype == dtype:
+        return value
+    return tf.cast(tf.convert_to_tensor(value, dtype_hint=dtype), dtype)
