@@ -1,6 +1,6 @@
 """Physics-informed neural networks that say how wrong they may be."""
 
-from . import callbacks, distributions, layers, likelihoods, losses, optimizers
+from . import callbacks, distributions, layers, likelihoods, losses, metrics, optimizers, plots
 from .domains import Axis, Box
 from .exceptions import ConvergenceWarning, ExtrapolationWarning
 from .model import PINN
@@ -24,5 +24,7 @@ __all__ = [
     "layers",
     "likelihoods",
     "losses",
+    "metrics",
     "optimizers",
+    "plots",
 ]

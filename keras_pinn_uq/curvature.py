@@ -9,6 +9,7 @@ import tensorflow as tf
 from scipy import linalg
 
 from .arrays import Array, Tensor
+from .graphs import graph
 
 KEPT_BYTES = 2**28  # Jacobian blocks beyond this are recomputed instead of kept
 
@@ -56,12 +57,11 @@ class Linearization:
 
 @functools.lru_cache(maxsize=64)
 def _normal_equations(count: int) -> Callable[[Tensor, Tensor], list[Tensor]]:
-    @tf.function(jit_compile=True, autograph=False)
     def products(jacobian: Tensor, values: Tensor) -> list[Tensor]:
         rows = jacobian[:count]
         return [tf.matmul(rows, rows, transpose_b=True), tf.linalg.matvec(rows, values)]
 
-    return products
+    return graph(products, compiled=True)
 
 
 @tf.function(input_signature=[_MATRIX, tf.TensorSpec([], "float64")], autograph=False)

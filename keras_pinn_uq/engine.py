@@ -6,10 +6,11 @@ from typing import Any
 import numpy as np
 import threadpoolctl
 
+from .corners import jump_terms
 from .exceptions import NotFiniteError
 from .inference import Assessment
 from .inference.posterior import Posterior
-from .likelihoods import likelihood_of
+from .likelihoods import SquaredError
 from .objective import Objective
 from .problem import Problem
 from .queries import Queries, central_interval
@@ -32,24 +33,31 @@ class Engine:
         self, problem: Problem, networks: Mapping[tuple[str, ...], Any], scale: bool, seed: int
     ) -> None:
         self.problem = problem
-        for term in problem.terms.values():
-            likelihood_of(term)
-        self.trial = Trial(problem, networks, scale)
-        self.objective = Objective(self.trial)
-        self.queries = Queries(self.trial)
+        given = [term.likelihood for term in problem.terms.values()]
+        # As in the papers: a first-order optimizer then minimises the plain sum of the losses.
+        self.plain = any(getattr(each, "objective", None) for each in given) or all(
+            isinstance(each, SquaredError) for each in given
+        )
+        self.trial = Trial(problem, networks, scale, {} if self.plain else jump_terms(problem))
+        self.objective = Objective(self.trial, seed)
+        self.queries = Queries(self.objective)
         largest = sum(network.count_params() for network in networks.values())
         self.progress = Progress(largest + len(problem.parameters) + 2 * len(problem.fields))
         self.supervisor = Supervisor(self.objective, self.progress, seed)
         self.loop = Loop(self.supervisor)
-        self._posterior: tuple[Assessment, Posterior] | None = None
+        self._posterior: tuple[Any, Posterior] | None = None
 
-    def posterior(self) -> tuple[Posterior, Assessment]:
-        """For the present weights and readings, however they came about."""
+    def assessment(self) -> Assessment:
         with one_blas_thread():
-            found = self.supervisor.thorough()
-        if self._posterior is None or self._posterior[0] is not found:
-            self._posterior = found, Posterior.of(self.objective, found)
-        return self._posterior[1], found
+            return self.supervisor.thorough()
+
+    def posterior(self) -> Posterior:
+        """For the present weights and readings, however they came about."""
+        key = self.supervisor.fingerprint()
+        if self._posterior is None or self._posterior[0] != key:
+            with one_blas_thread():
+                self._posterior = key, Posterior.of(self.objective, self.assessment())
+        return self._posterior[1]
 
     def distribution(self, quantity: Any, points: Any, joint: bool) -> Any:
         several = isinstance(quantity, Sequence) and not isinstance(quantity, str)
@@ -57,11 +65,11 @@ class Engine:
         if not queries or (joint and not len(queries[0].points)):
             raise ValueError("There is nothing to describe: no quantity or no point was given.")
         if joint:
-            return self.queries.joint(queries, *self.posterior())
+            return self.queries.joint(queries, self.posterior())
         if len({query.shape for query in queries}) > 1:
             raise ValueError("The quantities differ in shape; ask for each by itself.")
         shape = (len(queries), *queries[0].shape) if several else queries[0].shape
-        return self.queries.marginal(queries, shape, *self.posterior())
+        return self.queries.marginal(queries, shape, self.posterior())
 
     def verdict(self) -> Verdict:
         status = self.progress.read()
@@ -71,7 +79,7 @@ class Engine:
     def report(self) -> Report:
         tolerance, failure = self.progress.read().tolerance, self.loop.failure
         try:
-            posterior, found = self.posterior()
+            posterior, found = self.posterior(), self.assessment()
         except NotFiniteError as error:
             reason = explain(Verdict.NOT_FINITE, None, tolerance, failure or str(error))
             return Report(False, reason, dict.fromkeys(self.problem.fields, np.inf))

@@ -21,9 +21,9 @@ from .queries import Uncertainty, central_interval
 from .report import Report
 from .residuals.evaluator import Block
 from .residuals.networks import choose_networks
-from .training.loop import endless_dataset
+from .training.loop import endless_dataset, watches_batches
 from .training.progress import Verdict, store
-from .training.supervisor import Settings
+from .training.settings import Settings
 
 EPOCHS = 500
 
@@ -40,6 +40,8 @@ class PINN(keras.Model):
         seed: fixes the initial weights and every point drawn.
         scale: False leaves the network's inputs and outputs in physical units.
     """
+
+    steps_per_execution: int
 
     def __init__(
         self,
@@ -60,6 +62,8 @@ class PINN(keras.Model):
         self.networks = list(networks.values())
         self.engine = engine = Engine(self.problem, networks, self.scale, self.seed)
         self.progress = engine.progress
+        noises = zip(problem.terms, engine.objective.noises, strict=True)
+        self.noise_networks = {name: noise.network for name, noise in noises if noise.network}
         counts = len(problem.parameters), len(problem.fields), len(problem.fields)
         engine.trial.scalars += [
             self.add_weight(name=label, shape=(count,), initializer="zeros", trainable=trainable)
@@ -127,25 +131,33 @@ class PINN(keras.Model):
             raise TypeError("A PINN takes no `x`: give readings as Observed terms of its Problem.")
         self._check_precision()
         loop, second_order = self.engine.loop, isinstance(self.optimizer, LevenbergMarquardt)
-        loop.settings = Settings(tolerance, second_order, batch_size)
+        steps = (10 if second_order else 100) if steps_per_epoch is None else steps_per_epoch
+        plain = self.engine.plain and not second_order
+        loop.settings = Settings(tolerance, second_order, batch_size, steps, plain)
         loop.settings.check(self.engine.objective)
         loop.validate = functools.partial(self._validate, validation_data, validation_freq)
         loop.validate(-1)  # bad validation data fails now, not after the first epoch
+        callbacks, together = keras.tree.flatten(callbacks or []), self.steps_per_execution
+        if together == 1 and not second_order and not any(map(watches_batches, callbacks)):
+            self.steps_per_execution = steps
         try:
             with one_blas_thread():
                 history = super().fit(
                     endless_dataset(),
                     epochs=EPOCHS if epochs is None else epochs,
-                    steps_per_epoch=steps_per_epoch or (10 if second_order else 100),
-                    callbacks=[loop, *keras.tree.flatten(callbacks or [])],
+                    steps_per_epoch=steps,
+                    callbacks=[loop, *callbacks],
                     verbose=verbose,
                     initial_epoch=initial_epoch,
                     shuffle=False,
                 )
         finally:
+            self.steps_per_execution = together
             self._initial_epoch = None  # BackupAndRestore would leave it set for the next fit
         verdict = self.engine.verdict()
-        ran_out = epochs is None and verdict == Verdict.UNFINISHED and not self.stop_training
+        ran_out = (
+            epochs is None and verdict == Verdict.UNFINISHED and not (self.stop_training or plain)
+        )
         if verdict >= Verdict.STALLED or ran_out:
             warnings.warn(
                 f"Not converged: {self.report().reason}", ConvergenceWarning, stacklevel=2
@@ -181,7 +193,7 @@ class PINN(keras.Model):
         if x is None and y is None:
             residuals = self.report().residuals
             losses = {name: value**2 for name, value in residuals.items()}
-            total = self.engine.posterior()[1].loss
+            total = self.engine.assessment().loss
         else:
             losses = self._squared_errors(x, y)
             total = sum(losses.values())
@@ -224,7 +236,12 @@ class PINN(keras.Model):
     def uncertainty(self, quantity: Any, points: Any = None) -> Uncertainty:
         """Standard deviations: `.aleatoric`, due to noise, and `.epistemic`, the rest."""
         queries = self.engine.queries
-        return queries.uncertainty(queries.parse(quantity, points), *self.engine.posterior())
+        return queries.uncertainty(queries.parse(quantity, points), self.engine.posterior())
+
+    def evidence(self, term: str, points: Any) -> Any:
+        """An evidential term's `NormalInverseGamma` law, centred on its reading or residual."""
+        queries = self.engine.queries
+        return queries.evidence(queries.parse(term, points), self.engine.posterior())
 
     def report(self) -> Report:
         """Whether the fit converged and why, its errors and residuals, and the parameters."""

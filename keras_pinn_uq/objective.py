@@ -1,5 +1,6 @@
 """The terms of a problem as scaled rows on freshly drawn points."""
 
+import sys
 from collections.abc import Callable, Mapping
 
 import numpy as np
@@ -7,8 +8,10 @@ import numpy as np
 from . import sampling
 from .arrays import Array
 from .exceptions import NotFiniteError
+from .noise import Noise
 from .problem.formulas import SymbolicFormula
 from .problem.problem import Term
+from .problem.readings import Readings
 from .residuals import Batch, Evaluator, Rows, State, Trial
 from .residuals.batch import BLOCK
 from .scaling import divisors, find_gauges, find_scales
@@ -24,9 +27,10 @@ class Objective:
     readings, together with the `side` equations that contain nothing else.
     """
 
-    def __init__(self, trial: Trial) -> None:
+    def __init__(self, trial: Trial, seed: int) -> None:
         self.trial, problem = trial, trial.problem
         self.terms: list[Term] = list(problem.terms.values())
+        self.noises = [Noise(term, trial, seed + i) for i, term in enumerate(self.terms)]
         values = [SymbolicFormula(problem.field(field)) for field in trial.fields]
         self.evaluator = Evaluator(trial, [t.formula for t in self.terms] + values, compiled=True)
         self.field_index = {field: len(self.terms) + i for i, field in enumerate(trial.fields)}
@@ -122,12 +126,14 @@ class Objective:
         self.check_finite(batch, residuals)
         return {index: np.abs(r) * np.sqrt(len(r)) + 1e-100 for index, r in residuals.items()}
 
+    def readings_of(self, index: int) -> Readings:
+        readings = self.terms[index].readings
+        assert readings is not None
+        return readings
+
     def readings(self) -> Batch:
         """The misfit of every reading, in its own units."""
-        terms = {index: self.terms[index].readings for index in self.observed}
-        return Batch(
-            self.evaluator, {i: Rows(r.points, 1, r.values) for i, r in terms.items() if r}
-        )
+        return Batch(self.evaluator, self.some_readings(sys.maxsize))
 
     def side_equations(self, state: State) -> Batch:
         rng = np.random.default_rng(0)
@@ -153,12 +159,15 @@ class Objective:
                 point = self.trial.domain.describe(batch.rows[index].points[np.argmax(bad)])
                 raise NotFiniteError(f"'{names[index]}' is not finite at {point}")
 
+    def check_slopes(self, batch: Batch, state: State) -> None:
+        sums = batch.along(state, np.ones((len(state.directions), 1)))[1]
+        self.check_finite(batch, batch.split(sums))
+
     def some_readings(self, most: int) -> dict[int, Rows]:
         """At most `most` evenly spaced readings of each term."""
         rows = {}
         for index in self.observed:
-            readings = self.terms[index].readings
-            assert readings is not None
+            readings = self.readings_of(index)
             count = len(readings.values)
             chosen = np.linspace(0, count - 1, min(count, most)).round().astype(int)
             rows[index] = Rows(readings.points[chosen], 1, readings.values[chosen])

@@ -13,17 +13,18 @@ import tensorflow_probability as tfp
 from sympy.core.function import AppliedUndef
 
 from .arrays import Array, Tensor
-from .distributions import Linked
+from .distributions import Linked, NormalInverseGamma
 from .distributions.links import LINEAR, Link
 from .domains.axis import ROUNDING
 from .exceptions import ExtrapolationWarning
 from .expressions import lower, name_of, symbol
-from .inference import Assessment
 from .inference.posterior import Posterior
+from .likelihoods.density import density
+from .objective import Objective
 from .problem.formulas import Formula
 from .problem.points import as_points
 from .problem.problem import naming
-from .residuals import Batch, Evaluator, Rows, State, Trial
+from .residuals import Batch, Evaluator, Rows, State
 from .residuals.evaluator import Slopes
 
 tfd = tfp.distributions
@@ -43,14 +44,15 @@ class Query:
     """A quantity at `(N, d)` points, whose results take `shape`."""
 
     formula: Formula
-    term: str | None
+    term: int | None  # its index, if the quantity is a term
     link: Link
     points: Array
     shape: tuple[int, ...]
 
 
 class Queries:
-    def __init__(self, trial: Trial) -> None:
+    def __init__(self, objective: Objective) -> None:
+        trial, self.noises = objective.trial, objective.noises
         self.trial, self.problem, self.domain = trial, trial.problem, trial.domain
         self._formula = functools.lru_cache(maxsize=64)(self.problem.formula)
         self.evaluator = functools.lru_cache(maxsize=64)(self._evaluator)
@@ -58,14 +60,14 @@ class Queries:
     def _evaluator(self, formula: Formula) -> Evaluator:
         return Evaluator(self.trial, [formula], compiled=False)
 
-    def resolve(self, quantity: Any) -> tuple[Formula, str | None, Link]:
+    def resolve(self, quantity: Any) -> tuple[Formula, int | None, Link]:
         """A quantity's formula, the term that it names if any, and its bounds."""
         problem = self.problem
         with naming(f"Query {quantity!r}"):
             if isinstance(quantity, str | sp.Symbol | sp.FunctionClass):
                 name = name_of(quantity)
                 if name in problem.terms:
-                    return problem.terms[name].formula, name, Link()
+                    return problem.terms[name].formula, list(problem.terms).index(name), Link()
                 known = [*problem.fields, *problem.parameters, *problem.terms, *self.domain.axes]
                 if name not in known:
                     raise ValueError(f"the problem has no such name. It has: {known}")
@@ -119,39 +121,76 @@ class Queries:
         ]
         return np.hstack([np.zeros((3, 0)), *blocks])
 
-    def noise(self, query: Query, found: Assessment) -> Array:
-        """The standard deviation of a new reading about the truth."""
-        fit = found.noise_fits.get(query.term or "")
-        return np.full(len(query.points), fit.scale if fit else 0.0)
+    def noise(self, term: int | None, points: Tensor, posterior: Posterior) -> Tensor:
+        """A term's noise variance."""
+        if term is None:
+            return tf.zeros_like(points[:, 0])
+        noise, (multiple, tail) = self.noises[term], posterior.laws[term]
+        if noise.head_field:
+            law = NormalInverseGamma.from_output(noise.head(tf.convert_to_tensor(points)))
+            return law.aleatoric_variance()[:, 0]
+        ratio = density(noise.likelihood, tail).deviation ** 2 if noise.likelihood.tails else 1.0
+        return ratio * tf.square(multiple * noise.shape(points))
 
-    def uncertainty(self, query: Query, posterior: Posterior, found: Assessment) -> Uncertainty:
-        _, noise, rest = self.moments(query, posterior)
-        if query.term is not None:
-            noise, rest = self.noise(query, found) ** 2, noise + rest
-        return Uncertainty(np.sqrt(noise).reshape(query.shape), np.sqrt(rest).reshape(query.shape))
+    def parts(
+        self, term: int | None, points: Tensor, noise: Any, rest: Any, posterior: Posterior
+    ) -> Any:
+        """The aleatoric and epistemic variances, from the fit's two."""
+        if term is None:
+            return noise, rest
+        return self.noise(term, points, posterior), noise + rest
+
+    def law(self, term: int | None, mean: Tensor, variance: Tensor, posterior: Posterior) -> Any:
+        """A term's own noise law, widened to `variance`; normal for anything else."""
+        deviation = tf.maximum(tf.sqrt(variance), 1e-150)
+        if term is None or not self.noises[term].likelihood.tails:
+            return tfd.Normal(mean, deviation)
+        likelihood, tail = self.noises[term].likelihood, posterior.laws[term, 1]
+        return likelihood.predictive(mean, deviation / density(likelihood, tail).deviation, tail)
+
+    def evidential(self, term: int, points: Tensor, epistemic: Tensor, posterior: Posterior) -> Any:
+        """nu, alpha and beta."""
+        if self.noises[term].head_field:
+            return tf.unstack(self.noises[term].head(tf.convert_to_tensor(points)), 4, axis=1)[1:]
+        aleatoric, alpha = self.noise(term, points, posterior), posterior.laws[term, 1] / 2
+        return aleatoric / (epistemic + 1e-300), alpha + 0 * aleatoric, aleatoric * (alpha - 1)
+
+    def split(self, query: Query, posterior: Posterior) -> Array:
+        """`(3, N)`: the value, and its aleatoric and epistemic variances."""
+        values, noise, rest = self.moments(query, posterior)
+        return np.stack([values, *self.parts(query.term, query.points, noise, rest, posterior)])
+
+    def uncertainty(self, query: Query, posterior: Posterior) -> Uncertainty:
+        return Uncertainty(*np.sqrt(self.split(query, posterior)[1:]).reshape(2, *query.shape))
+
+    def evidence(self, query: Query, posterior: Posterior) -> NormalInverseGamma:
+        if query.term is None or not self.noises[query.term].evidential:
+            pairs = zip(self.problem.terms, self.noises, strict=True)
+            names = [name for name, noise in pairs if noise.evidential]
+            raise ValueError(f"Expected a term with the likelihood Evidential. They are: {names}")
+        values, _, epistemic = self.split(query, posterior)
+        others = self.evidential(query.term, query.points, epistemic, posterior)
+        gamma, nu, alpha, beta = (np.reshape(each, query.shape) for each in (values, *others))
+        return NormalInverseGamma(gamma, nu, alpha, beta)
 
     def marginal(
-        self,
-        queries: Sequence[Query],
-        shape: tuple[int, ...],
-        posterior: Posterior,
-        found: Assessment,
+        self, queries: Sequence[Query], shape: tuple[int, ...], posterior: Posterior
     ) -> Any:
-        means, noise, rest = np.hstack([self.moments(query, posterior) for query in queries])
-        noise = noise + np.concatenate([self.noise(query, found) ** 2 for query in queries])
+        means, aleatoric, epistemic = np.hstack([self.split(query, posterior) for query in queries])
         link, centres, slopes = _unconstrained(queries, means)
-        scales = np.maximum(np.sqrt(noise + rest) / slopes, 1e-150)
-        law = tfd.Normal(centres.reshape(shape), scales.reshape(shape))
+        variances = ((aleatoric + epistemic) / slopes**2).reshape(shape)
+        term = queries[0].term if len(queries) == 1 else None
+        law = self.law(term, centres.reshape(shape), variances, posterior)
         return law if link is None else Linked(law, Link(*(m.reshape(shape) for m in link)))
 
-    def joint(self, queries: Sequence[Query], posterior: Posterior, found: Assessment) -> Any:
+    def joint(self, queries: Sequence[Query], posterior: Posterior) -> Any:
         blocks = [
             (slopes.values, *posterior.project(slopes, distance))
             for query in queries
             for slopes, distance in self.slopes(query, posterior.state)
         ]
         means, factor, independent = (np.concatenate(part) for part in zip(*blocks, strict=True))
-        independent += np.concatenate([self.noise(query, found) ** 2 for query in queries])
+        independent += np.concatenate([self.noise(q.term, q.points, posterior) for q in queries])
         independent += 1e-14 * np.sum(factor**2, 1) + 1e-300  # keeps the density defined
         link, centres, slopes = _unconstrained(queries, means)
         law = tfd.MultivariateNormalDiagPlusLowRankCovariance(

@@ -92,7 +92,7 @@ def build_report(
         numerical_error={name: float(error) for name, error in found.numerical_error.items()},
         residuals={name: residuals[name] for name in terms},
         parameters=dict(parameters),
-        noise={name: fit.scale for name, fit in found.noise_fits.items()},
+        noise={name: fit.deviation for name, fit in found.noise_fits.items()},
         correlation={name: fit.correlation for name, fit in found.noise_fits.items()},
         missing=missing,
         undetermined=[*found.undetermined, *gauges],

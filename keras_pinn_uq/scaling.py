@@ -86,7 +86,6 @@ def _sizes(
     batch: Batch, targets: Array, parameters: Array, offsets: Array, sizes: Array, free: Array
 ) -> Array:
     """Size a field from the terms that hold it alone; failing that, from its sized partners."""
-    trial = batch.evaluator.trial
     scalars = np.concatenate([parameters, offsets, sizes])
     sensitivity = _mean(batch.at_random_jets(scalars, np.ones(len(sizes))).sensitivity, -1)
 

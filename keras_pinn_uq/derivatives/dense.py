@@ -12,7 +12,8 @@ import tensorflow as tf
 
 from ..arrays import Tensor
 from ..expressions import evaluate
-from ..layers import MLP, Spectral
+from ..graphs import graph
+from ..layers import MLP, NormalInverseGamma, Spectral
 from ..layers.mlp import GrowingMLP
 from ..layers.spectral import sine
 from .channels import Channel, partitions
@@ -35,13 +36,18 @@ class _Shape(NamedTuple):
     trainable: bool
 
 
-def dense_layers(network: Any) -> list[Any] | None:
+def last_layer(network: Any) -> Any:
+    return last_layer(network.layers[-1]) if getattr(network, "layers", None) else network
+
+
+def dense_layers(network: Any, last: bool = True) -> list[Any] | None:
     """The network's layers, if it is nothing but a chain of `Dense` ones that we can follow."""
     kind = type(network)  # exact types only: a subclass may compute something else
     if kind is keras.layers.Dense:
         plain = network.use_bias and network.activation in _ACTIVATIONS
         return [network] if plain and not getattr(network, "lora_enabled", False) else None
-    if kind in (MLP, GrowingMLP, Spectral):
+    # Of an evidential head only the gammas are used, and they are linear.
+    if kind in (MLP, GrowingMLP, Spectral) or (kind is NormalInverseGamma and last):
         children = list(network.dense)
     elif kind is keras.Sequential or _is_chain(network):
         children = [c for c in network.layers if not isinstance(c, keras.layers.InputLayer)]
@@ -49,7 +55,7 @@ def dense_layers(network: Any) -> list[Any] | None:
         return None
     layers = []
     for child in children:
-        inner = dense_layers(child)
+        inner = dense_layers(child, last and child is children[-1])
         if inner is None:
             return None
         layers += inner
@@ -129,7 +135,7 @@ def _kernel(function: Any, shapes: Any, channels: Any, compiled: bool) -> Callab
     def kernel(*tensors: Tensor) -> Tensor:
         return function(shapes, channels, *tensors)
 
-    return tf.function(kernel, jit_compile=True, autograph=False) if compiled else kernel
+    return graph(kernel, compiled=True) if compiled else kernel
 
 
 def _variable_sizes(shapes: Sequence[_Shape]) -> list[int]:

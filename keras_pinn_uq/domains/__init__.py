@@ -2,7 +2,7 @@
 
 from .axis import Axis
 from .box import Box
-from .domain import Domain
+from .domain import Corner, Domain
 from .regions import Region
 
-__all__ = ["Axis", "Box", "Domain", "Region"]
+__all__ = ["Axis", "Box", "Corner", "Domain", "Region"]

@@ -9,7 +9,7 @@ import tensorflow as tf
 from ..arrays import Array, Tensor
 from ..expressions import name_of
 from .axis import Axis
-from .domain import Domain
+from .domain import Corner, Domain
 from .quasi_random import quasi_random
 
 
@@ -41,6 +41,13 @@ class Box(Domain):
         bounded = [not axis.periodic for axis in self.axes.values()]
         beyond = tf.abs(self.to_unit(points)) - 1
         return tf.reduce_max(tf.where(bounded, beyond, tf.constant(-1, "float64")), axis=1)
+
+    def corners(self) -> list[Corner]:
+        if self.dimension != 2 or any(axis.periodic for axis in self.axes.values()):
+            return []
+        x, y = self.axes.values()
+        ring = np.array([[x.low, y.low], [x.high, y.low], [x.high, y.high], [x.low, y.high]])
+        return [Corner(ring[i], ring[[(i + 1) % 4, i - 1]] - ring[i]) for i in range(4)]
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Box) and list(self.axes.items()) == list(other.axes.items())

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import abstractmethod
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import tensorflow as tf
@@ -12,6 +12,26 @@ from ..arrays import Array, Tensor, as_number
 from ..expressions import name_of
 from .axis import ROUNDING, Axis
 from .regions import Region, Section
+
+
+class Corner(NamedTuple):
+    """Where two straight edges of a plane domain meet.
+
+    The domain lies anticlockwise from the first of `edges`, which point away from the corner.
+    """
+
+    point: Array
+    edges: Array
+
+    @property
+    def opening(self) -> float:
+        first, second = np.arctan2(self.edges[:, 1], self.edges[:, 0])
+        return float((second - first) % (2 * np.pi))
+
+    @property
+    def bisector(self) -> Array:
+        angle = np.arctan2(self.edges[0, 1], self.edges[0, 0]) + self.opening / 2
+        return np.array([np.cos(angle), np.sin(angle)])
 
 
 class Domain(Region):
@@ -62,6 +82,9 @@ class Domain(Region):
         if abs(self.axes[name].to_unit(np.array(value))) > 1 + ROUNDING:
             raise ValueError(f"{name} = {value:.10g} is outside the range {self.axes[name]}.")
         return Section(self, {name: value})
+
+    def corners(self) -> list[Corner]:
+        return []
 
     def describe(self, point: Array) -> str:
         return ", ".join(f"{n} = {v:.10g}" for n, v in zip(self.axes, point, strict=False))

@@ -35,6 +35,10 @@ class Region(ABC):
         A region of dimension 0 gives each of its points once.
         """
 
+    @abstractmethod
+    def contains(self, points: Array) -> Array:
+        """Whether each of `(N, d)` points belongs to the region."""
+
     def near(self, points: Array, radius: float, rng: np.random.Generator) -> Array:
         """Points of the region within about `radius` half-axes of its `points`, or others."""
         return self.sample(len(points), rng)
@@ -65,6 +69,13 @@ class Section(Region):
             points[:, self.domain.names.index(name)] = value
         return points
 
+    def contains(self, points: Array) -> Array:
+        inside = self.domain.contains(points)
+        for name, value in self.fixed.items():
+            axis, column = self.domain.axes[name], points[:, self.domain.names.index(name)]
+            inside &= np.abs(axis.to_unit(column) - axis.to_unit(np.array(value))) < 1e-9
+        return inside
+
 
 class RegionUnion(Region):
     def __init__(self, parts: tuple[Region, ...]) -> None:
@@ -87,3 +98,6 @@ class RegionUnion(Region):
         pieces = [part.sample(int(n), rng) for part, n in zip(self.parts, counts, strict=True)]
         progress = np.concatenate([np.arange(len(piece)) / len(piece) for piece in pieces])
         return np.vstack(pieces)[np.argsort(progress, kind="stable")]
+
+    def contains(self, points: Array) -> Array:
+        return np.any([part.contains(points) for part in self.parts], axis=0)

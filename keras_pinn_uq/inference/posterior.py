@@ -10,6 +10,7 @@ from ..objective import Objective
 from ..residuals import State
 from ..residuals.evaluator import Slopes
 from .assessment import Assessment
+from .noise_networks import fit_to_residuals
 
 GAUGE_WIDTH = 10  # of a constant that nothing fixes, in spreads of its field
 
@@ -28,6 +29,7 @@ class Posterior:
     floors: Array
     spreads: Array
     errors: Array  # each field's estimated error, relative to its spread
+    laws: Array  # `(terms, 2)`: the multiple and the tail of each term's noise
 
     @classmethod
     def of(cls, objective: Objective, found: Assessment) -> "Posterior":
@@ -39,11 +41,21 @@ class Posterior:
         gauges = gauges[:, [field in objective.gauges(state) for field in fields]]
         # Far from convergence, one linear step sees only a part of the error.
         doubt = 1 + 3 * np.clip(np.log10(max(errors.max(), 1e-300) / 0.005), 0, 1)
-        columns = [found.noise, found.rest, found.pull[:, None], doubt * found.numerical, gauges]
+        step, scatter = np.split(doubt * found.numerical, [1], axis=1)
+        columns = [found.noise, scatter, step, found.rest, found.pull[:, None], gauges]
+        # An evidential equation's residual spread, carried to the fields, counts as noise.
+        evidential = any(objective.noises[index].evidential for index in objective.regions)
+        noisy = found.noise.shape[1] + evidential * scatter.shape[1]
+        laws = np.zeros((len(objective.terms), 2))
+        for index, term in enumerate(objective.terms):
+            if fit := found.noise_fits.get(term.name):
+                laws[index] = fit.multiple, fit.tail
+            elif term.likelihood is not None and not objective.noises[index].head_field:
+                laws[index] = fit_to_residuals(objective, state, index)
         floors = 0.4 * doubt * errors * spreads
         others = [[found.statistical_error[field], found.pull_error[field]] for field in fields]
         totals = np.linalg.norm(np.column_stack([doubt * errors, others]), axis=1)
-        return cls(state, np.hstack(columns), found.noise.shape[1], floors, spreads, totals)
+        return cls(state, np.hstack(columns), noisy, floors, spreads, totals, laws)
 
     def project(self, slopes: Slopes, distance: Tensor) -> tuple[Tensor, Tensor]:
         """For rows `distance` outside the domain: their factor, and their independent variance."""

@@ -51,6 +51,7 @@ class MLP(keras.Layer):
         """Glorot uniform, drawn in NumPy so that no global random state is involved."""
         for layer in self.dense:
             layer.kernel.assign(_glorot(rng, *layer.kernel.shape))
+            layer.bias.assign(np.zeros(layer.bias.shape))
 
     def call(self, inputs: Tensor) -> Tensor:
         for layer in self.dense:
@@ -88,6 +89,9 @@ class GrowingMLP(MLP):
         for variable in self.weights:
             variable.assign(np.zeros(variable.shape, variable.dtype))
         self.grow(rng)
+
+    def is_narrowest(self) -> bool:
+        return int(self.width.numpy()) == self.WIDTHS[0]
 
     def next_width(self) -> int | None:
         return next((width for width in self.WIDTHS if width > int(self.width.numpy())), None)

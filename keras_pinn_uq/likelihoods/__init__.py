@@ -1,6 +1,18 @@
-"""How readings scatter about the truth."""
+"""How readings, or an equation's residuals, scatter."""
 
 from .base import Likelihood
-from .gaussian import Gaussian, likelihood_of
+from .choice import likelihood_of
+from .custom import Custom
+from .evidential import Evidential
+from .gaussian import Gaussian, SquaredError
+from .student_t import StudentT
 
-__all__ = ["Gaussian", "Likelihood", "likelihood_of"]
+__all__ = [
+    "Custom",
+    "Evidential",
+    "Gaussian",
+    "Likelihood",
+    "SquaredError",
+    "StudentT",
+    "likelihood_of",
+]

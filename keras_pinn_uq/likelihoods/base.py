@@ -2,7 +2,52 @@
 
 from typing import Any
 
+import numpy as np
+import tensorflow_probability as tfp
+
+from ..arrays import Tensor
+from ..layers.sigma import SigmaNetwork
+
+tfb, tfd = tfp.bijectors, tfp.distributions
+
 
 class Likelihood:
-    independent: bool = False  # whether neighbouring readings are known to be uncorrelated
+    """A reading is the truth plus scale * noise, where the noise follows `standard(tail)`.
+
+    The scale is `known_scale`, or is learned: as one number, or as the function `network`.
+    """
+
     known_scale: Any = None
+    network: SigmaNetwork | None = None
+    independent: bool = False  # whether neighbouring readings are known to be uncorrelated
+    tails: tuple[float, ...] = ()  # the candidates for `tail`; none, for normal noise
+    objective: str | None = None  # a published objective, minimised as it stands
+
+    def _set_scale(self, scale: Any) -> None:
+        self.network = scale if isinstance(scale, SigmaNetwork) else None
+        self.known_scale = None if self.network is not None else scale
+
+    def standard(self, tail: float) -> Any:
+        return tfd.Normal(np.float64(0), np.float64(1))
+
+    def predictive(self, mean: Tensor, scale: Tensor, tail: float) -> Any:
+        noise = tfd.BatchBroadcast(self.standard(tail), to_shape=mean.shape)
+        return tfd.TransformedDistribution(noise, tfb.Chain([tfb.Shift(mean), tfb.Scale(scale)]))
+
+    def loss(self, misfit: Tensor, law: Tensor) -> Tensor:
+        """The published objective, given the learned parameters of the law at each point."""
+        raise NotImplementedError
+
+    def get_config(self) -> dict[str, Any]:
+        scale = self.known_scale if self.network is None else self.network
+        return {"scale": scale, "independent": self.independent}
+
+    @classmethod
+    def from_config(cls, config: dict[str, Any]) -> "Likelihood":
+        return cls(**config)
+
+
+def check_objective(objective: str | None, *allowed: str) -> str | None:
+    if objective is not None and objective not in allowed:
+        raise ValueError(f"`objective` must be None or one of {allowed}. Received: {objective!r}")
+    return objective

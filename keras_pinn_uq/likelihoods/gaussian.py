@@ -2,25 +2,55 @@
 
 from typing import Any
 
-from ..problem.problem import Term
-from .base import Likelihood
+import keras
+import tensorflow as tf
+
+from ..arrays import Tensor
+from ..losses import GaussianNLL
+from .base import Likelihood, check_objective, tfd
 
 
+@keras.saving.register_keras_serializable("keras_pinn_uq")
 class Gaussian(Likelihood):
-    """Normal noise of standard deviation `scale`: a number, one per reading, or None to learn it.
+    """Normal noise.
 
-    Unless `independent`, correlation between a sensor's neighbouring readings is looked for.
+    Args:
+        scale: its standard deviation: a number, one per reading, a `layers.SigmaNetwork` to learn
+            it as a function of the coordinates, or None to learn one number.
+        independent: True turns off the search for correlation along each sensor's readings.
+        objective: "published" minimises UQ-PINN's mean negative log-likelihood as it stands.
     """
 
-    def __init__(self, scale: Any = None, independent: bool = False) -> None:
-        self.known_scale, self.independent = scale, bool(independent)
+    def __init__(
+        self, scale: Any = None, independent: bool = False, objective: str | None = None
+    ) -> None:
+        self._set_scale(scale)
+        self.independent = bool(independent)
+        self.objective = check_objective(objective, "published")
+        if objective and self.known_scale is not None:
+            raise ValueError("The published objective learns the scale, so it cannot be known.")
+
+    def predictive(self, mean: Tensor, scale: Tensor, tail: float) -> Any:
+        return tfd.Normal(mean, scale)
+
+    def loss(self, misfit: Tensor, law: Tensor) -> Tensor:
+        predictions = tf.stack([misfit, law], -1)
+        return GaussianNLL(dtype="float64")(tf.zeros_like(misfit), predictions)
+
+    def get_config(self) -> dict[str, Any]:
+        return super().get_config() | {"objective": self.objective}
 
 
-def likelihood_of(term: Term) -> Likelihood:
-    likelihood = Gaussian() if term.likelihood is None else term.likelihood
-    if not isinstance(likelihood, Likelihood):
-        raise TypeError(
-            f"Term '{term.name}': expected a likelihood such as likelihoods.Gaussian(). "
-            f"Received: {likelihood!r}"
-        )
-    return likelihood
+@keras.saving.register_keras_serializable("keras_pinn_uq")
+class SquaredError(Gaussian):
+    """A plain PINN's loss: the mean square, in the term's own units.
+
+    When every term has it, a first-order optimizer minimises their plain sum. Otherwise it is
+    least squares within the default method: independent normal noise of one learned scale.
+    """
+
+    def __init__(self) -> None:
+        super().__init__(independent=True)
+
+    def get_config(self) -> dict[str, Any]:
+        return {}

@@ -28,7 +28,7 @@ class Unknown:
         prior: Any = None,
     ) -> None:
         self.start = as_number(start, "`start`")
-        self.prior = None if prior is None else _in_float64(prior)
+        self.prior = None if prior is None else in_float64(prior, "`prior`")
         low, high = (-math.inf, math.inf) if prior is None else _support(self.prior)
         if lower is not None and lower != -math.inf:
             low = max(low, as_number(lower, "`lower`"))
@@ -64,24 +64,24 @@ class Unknown:
         return self.prior.log_prob(bijector(free)) + bijector.forward_log_det_jacobian(free, 0)
 
 
-def _in_float64(prior: Any) -> Any:
-    if not isinstance(prior, tfd.Distribution):
-        raise TypeError(f"`prior` must be a TFP distribution. Received: {prior!r}")
-    if prior.batch_shape != () or prior.event_shape != () or not prior.dtype.is_floating:
-        raise ValueError(f"`prior` must be the law of one real number. Received: {prior}")
-    if isinstance(prior, DiscreteDistributionMixin):  # TFP gives most of these a float type
-        raise ValueError(f"`prior` must be continuous. Received: {type(prior).__name__}")
-    if prior.dtype == tf.float64:
-        return prior
+def in_float64(law: Any, what: str) -> Any:
+    if not isinstance(law, tfd.Distribution):
+        raise TypeError(f"{what} must be a TFP distribution. Received: {law!r}")
+    if law.batch_shape != () or law.event_shape != () or not law.dtype.is_floating:
+        raise ValueError(f"{what} must be the law of one real number. Received: {law}")
+    if isinstance(law, DiscreteDistributionMixin):  # TFP gives most of these a float type
+        raise ValueError(f"{what} must be continuous. Received: {type(law).__name__}")
+    if law.dtype == tf.float64:
+        return law
     numbers = {
         name: np.asarray(value, np.float64)
-        for name, value in prior.parameters.items()
+        for name, value in law.parameters.items()
         if isinstance(value, float | int | np.ndarray | np.number | tf.Tensor | tf.Variable)
         and not isinstance(value, bool)
     }
-    converted = prior.copy(**numbers)
+    converted = law.copy(**numbers)
     if converted.dtype != tf.float64:
-        raise TypeError(f"Build the prior {type(prior).__name__} from float64 parameters.")
+        raise TypeError(f"Build the {type(law).__name__} from float64 parameters.")
     return converted
 
 

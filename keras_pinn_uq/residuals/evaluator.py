@@ -12,7 +12,7 @@ from ..arrays import Tensor
 from ..derivatives import closure
 from ..expressions import evaluate, symbol
 from ..problem.formulas import Formula
-from .networks import internal_symbol, unit_symbol
+from .networks import internal_symbol
 from .state import Layout
 from .trial import Trial
 
@@ -99,7 +99,7 @@ class Evaluator:
                 adapter.pullback(
                     tf.cast(weights[index], adapter.dtype),
                     tf.cast(inputs[slot], adapter.dtype),
-                    tf.cast(self._unscaled(index, cotangents[slot], sizes), adapter.dtype),
+                    tf.cast(self._for_network(index, cotangents[slot], sizes), adapter.dtype),
                     self.channels[index],
                     self.compiled,
                 )
@@ -163,12 +163,6 @@ class Evaluator:
             for c in site
         ]
 
-    def _with_units(self, columns: Sequence[Tensor]) -> dict[sp.Basic, Tensor]:
-        known = dict(zip(self.coordinates, columns, strict=False))
-        for (name, axis), column in zip(self.trial.domain.axes.items(), columns, strict=False):
-            known[unit_symbol(name)] = axis.to_unit(column)
-        return known
-
     def _inputs(self, slot: Slot, block: Block) -> Tensor:
         """The jets of a network's inputs, at each formula's site."""
         points, sites = block.points[: len(self.coordinates)], self.sites[slot]
@@ -178,7 +172,7 @@ class Evaluator:
                 known = dict(zip(self.coordinates, tf.unstack(pieces[index]), strict=True))
                 pieces[index] = tf.stack(self._moved(site, known))
             points = tf.concat(pieces, 1)
-        known, shape = self._with_units(tf.unstack(points)), tf.shape(block.weights)
+        known, shape = self.trial.coordinates(tf.unstack(points)), tf.shape(block.weights)
         features, channels = self.trial.parts[slot[0]].features, self.channels[slot[0]]
         derivatives = [[self.trial.feature(f, channel) for f in features] for channel in channels]
         rows = {
@@ -195,6 +189,7 @@ class Evaluator:
         part, adapter, columns = slot[0], layout.adapters[slot[0]], self._columns(slot[0])
         arguments = tf.cast(weights[part], adapter.dtype), tf.cast(inputs, adapter.dtype)
         jets = tf.cast(adapter.jets(*arguments, self.channels[part], self.compiled), "float64")
+        jets = jets[:, : len(columns)] if self.trial.parts[part].outputs > len(columns) else jets
         if not self.trial.parts[part].scaled:
             is_value = np.eye(len(self.channels[part]), 1)[..., None]
             jets -= tf.gather(offsets, columns)[:, None] * is_value
@@ -205,6 +200,11 @@ class Evaluator:
         if self.trial.parts[part].scaled:
             return tensor
         return tensor / tf.gather(sizes, self._columns(part))[:, None]
+
+    def _for_network(self, part: int, cotangent: Tensor, sizes: Tensor) -> Tensor:
+        unused = self.trial.parts[part].outputs - len(self._columns(part))
+        cotangent = self._unscaled(part, cotangent, sizes)
+        return tf.pad(cotangent, [(0, 0), (0, unused), (0, 0)]) if unused else cotangent
 
     def _differentiate(
         self, jets: dict[Slot, Tensor], scalars: list[Tensor], sizes: Tensor, block: Block

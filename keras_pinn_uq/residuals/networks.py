@@ -8,8 +8,9 @@ import keras
 import numpy as np
 import sympy as sp
 
+from ..derivatives.dense import last_layer
 from ..expressions import name_of, symbol
-from ..layers import MLP, Spectral
+from ..layers import MLP, NormalInverseGamma, Spectral
 from ..layers.mlp import GrowingMLP
 from ..problem import Problem
 
@@ -24,6 +25,7 @@ class Part:
     network: Any
     fields: tuple[str, ...]
     features: tuple[sp.Expr, ...]
+    outputs: int  # four for each field if the network ends in NormalInverseGamma
     scaled: bool = True
     inferred: bool = False
 
@@ -115,14 +117,15 @@ def build_part(problem: Problem, fields: tuple[str, ...], network: Any, scale: b
     if isinstance(network, MLP | Spectral) and not network.built:
         network.build((None, len(features)))
     output = network(np.zeros((2, len(features))))
-    if getattr(output, "shape", None) != (2, len(fields)):
+    outputs = len(fields) * (4 if isinstance(last_layer(network), NormalInverseGamma) else 1)
+    if getattr(output, "shape", None) != (2, outputs):
         raise ValueError(
-            f"{subject} must return one array of shape (N, {len(fields)}), a column per field. "
+            f"{subject} must return one array of shape (N, {outputs}) for its fields. "
             f"For N = 2 it gave: {keras.tree.map_structure(lambda o: tuple(o.shape), output)}"
         )
     _refuse_piecewise_linear(problem, fields, network)
     undriven = isinstance(network, Spectral) and fields[0] in undriven_fields(problem)
-    return Part(network, fields, tuple(features), scaled, undriven)
+    return Part(network, fields, tuple(features), outputs, scaled, undriven)
 
 
 def float_type(network: Any) -> str:

@@ -11,6 +11,7 @@ import tensorflow as tf
 
 from ..arrays import Array, Tensor
 from ..derivatives import Adapter
+from ..graphs import graph
 
 # Past this many weights, second-order work uses a random subset of SUBSET of them.
 MAX_DENSE = 3500
@@ -29,8 +30,8 @@ class Layout:
         self.solved = sum(self.sizes[:solved])
         self.fields = self.sizes[-1]
         self.size = sum(self.sizes)
-        self.read = tf.function(self.gather, autograph=False)
-        self.write = tf.function(self._scatter, autograph=False)
+        self.read = graph(self.gather)
+        self.write = graph(self._scatter)
 
     def gather(self) -> Tensor:
         pieces = [tf.cast(adapter.read(), "float64") for adapter in self.adapters]

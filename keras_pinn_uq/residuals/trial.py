@@ -1,11 +1,12 @@
 """The trial solution: fields in physical units, as functions of the networks' scaled outputs."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import sympy as sp
 
+from ..arrays import Tensor
 from ..derivatives import Channel, adapt
 from ..expressions import symbol
 from ..problem import Problem
@@ -20,11 +21,16 @@ class Trial:
     """
 
     def __init__(
-        self, problem: Problem, networks: Mapping[tuple[str, ...], Any], scale: bool
+        self,
+        problem: Problem,
+        networks: Mapping[tuple[str, ...], Any],
+        scale: bool,
+        exact_parts: Mapping[str, sp.Expr] | None = None,
     ) -> None:
         self.problem, self.domain = problem, problem.domain
         parts = [build_part(problem, fields, net, scale) for fields, net in networks.items()]
         self.parts = sorted(parts, key=lambda part: part.inferred)
+        self.exact_parts = dict(exact_parts or {})  # added to the fields
         self.fields = list(problem.fields)
         self.parameters = problem.parameters
         self.part_of = {f: index for index, part in enumerate(self.parts) for f in part.fields}
@@ -42,6 +48,13 @@ class Trial:
             solved = sum(not part.inferred for part in self.parts)
             self._layouts[key] = Layout(adapters, solved, self.scalars)
         return self._layouts[key]
+
+    def coordinates(self, columns: Sequence[Tensor]) -> dict[sp.Basic, Tensor]:
+        """The tensors for the coordinates' symbols, physical and unit."""
+        known = {}
+        for (name, axis), column in zip(self.domain.axes.items(), columns, strict=True):
+            known[symbol(name)], known[unit_symbol(name)] = column, axis.to_unit(column)
+        return known
 
     def jet(self, field: str, channel: Channel) -> sp.Symbol:
         """A derivative of the network's column for `field`."""
@@ -78,7 +91,9 @@ class Trial:
         offset, size = internal_symbol("offset", field), internal_symbol("size", field)
         latent = offset + size * self.jet(field, ())
         unknown = self.problem.unknowns.get(field)
-        return unknown.link.expression(latent) if unknown and unknown.bounded else latent
+        if unknown and unknown.bounded:
+            return unknown.link.expression(latent)
+        return latent + self.exact_parts.get(field, 0)
 
     def _total_derivative(self, expression: sp.Expr, axis: int) -> sp.Expr:
         name = self.domain.names[axis]

@@ -13,8 +13,11 @@ from ..optimizers import LevenbergMarquardt
 from ..residuals import Batch, State
 from ..residuals.evaluator import Block
 from .progress import Verdict, checksum
+from .settings import Settings
 from .steps import first_order_step, second_order_step
-from .supervisor import Settings, Supervisor
+from .supervisor import Supervisor
+
+MOST_LOGS = 16  # that a subclass may add to those of `train_step`
 
 
 class Epoch(NamedTuple):
@@ -23,6 +26,18 @@ class Epoch(NamedTuple):
     state: State
     batch: Any  # None if no equation is left to solve
     block: Block | None = None  # under a first-order optimizer, all rows as traced tensors
+
+
+def watches_batches(callback: Any) -> bool:
+    """Whether a callback has to run between steps, which rules out an epoch in one call."""
+    hooks = ("on_batch_begin", "on_batch_end", "on_train_batch_begin", "on_train_batch_end")
+    base = keras.callbacks.Callback
+    if isinstance(callback, keras.callbacks.ModelCheckpoint | keras.callbacks.BackupAndRestore):
+        return callback.save_freq != "epoch"
+    return any(
+        getattr(getattr(callback, hook), "__func__", None) is not getattr(base, hook)
+        for hook in hooks
+    )
 
 
 def endless_dataset() -> tf.data.Dataset:
@@ -46,7 +61,7 @@ class Loop(keras.callbacks.Callback):
         self._good: list[Tensor] = []
         self._steps = 0
         self._estimate = 1.0  # nothing is known before the first review
-        self._step: Callable[[], dict[str, Any]] = dict
+        self._run: Callable[[int], dict[str, Any]] = lambda count: {}
 
     def on_train_begin(self, logs: Any = None) -> None:
         self.failure, self._good = None, []
@@ -60,8 +75,9 @@ class Loop(keras.callbacks.Callback):
             if self._epoch is None:  # only now have all other callbacks had their turn
                 self._begin()
             assert self._epoch is not None
-            self._steps += 1
-            return self._step()
+            count = min(self.model.steps_per_execution, self.settings.steps_per_epoch - self._steps)
+            self._steps += count
+            return self._run(count)
         except NotFiniteError as error:
             self._fail(error)
             return {"loss": np.nan}
@@ -70,17 +86,15 @@ class Loop(keras.callbacks.Callback):
         objective, optimizer = self.objective, self.model.optimizer
         losses: Mapping[int, Any] = {}
         if data.block is not None:
-            variables = self._solved_variables()
-            losses = first_order_step(
-                objective, optimizer, data.state.layout, data.block, variables
-            )
+            layout, plain = data.state.layout, self.settings.plain
+            losses = first_order_step(objective, optimizer, layout, data.block, plain)
         elif data.batch is not None:
-            warming = self.supervisor.warming_up(self.supervisor.progress.read())
+            warming = self.supervisor.planner.warming_up(self.supervisor.progress.read())
             joint = warming and not any(part.inferred for part in objective.trial.parts)
             losses = second_order_step(objective, optimizer, data.state, data.batch, joint)
         logs = {"loss": sum(losses.values(), 0.0)}
-        terms = objective.terms
-        return logs | {f"{terms[i].name}_loss": losses[i] for i in objective.equations}
+        shown = losses if self.settings.plain else [i for i in objective.equations if i in losses]
+        return logs | {f"{objective.terms[i].name}_loss": losses[i] for i in shown}
 
     def on_epoch_end(self, epoch: int, logs: Any = None) -> None:
         if self.failure:
@@ -94,54 +108,60 @@ class Loop(keras.callbacks.Callback):
             return
         if found is not None:
             self._estimate = max(found.numerical_error.values())
-        logs["estimated_error"] = self._estimate
-        outer = self.objective.outer_losses(self.objective.trial.layout().state())
-        logs.update({f"{name}_loss": loss for name, loss in outer.items()})
+        if not self.settings.plain:
+            logs["estimated_error"] = self._estimate
+            outer = self.objective.outer_losses(self.objective.trial.layout().state())
+            logs.update({f"{name}_loss": loss for name, loss in outer.items()})
         logs.update(self.validate(epoch))
         if self.supervisor.progress.read().verdict != Verdict.UNFINISHED:
             self.model.stop_training = True
-
-    def _solved_variables(self) -> list[Any]:
-        trial = self.objective.trial
-        networks = [part.network for part in trial.parts if not (part.inferred)]
-        variables = [variable for network in networks for variable in network.trainable_variables]
-        return variables + (
-            trial.scalars[:1] if trial.parameters and not self.objective.nested else []
-        )
 
     def _variables(self) -> list[Any]:
         return [*self.model.variables, *self.model.optimizer.variables]
 
     def _begin(self) -> None:
-        state, rows = self.supervisor.begin_epoch(self.settings)
+        state, rows = self.supervisor.planner.begin_epoch(self.settings)
         self._good = [variable.value.read_value() for variable in self._variables()]
-        if not rows or not self.objective.inner_count(state):
+        evaluator, idle = self.objective.evaluator, not self.objective.inner_count(state)
+        if not rows or (idle and not self.settings.plain):
             data = self._epoch = Epoch(state, None)
-            self._step = lambda: self.model.train_step(data)
+            self._run = lambda count: self.model.train_step(data)
         elif isinstance(self.model.optimizer, LevenbergMarquardt):
-            data = self._epoch = Epoch(state, Batch(self.objective.evaluator, rows))
-            self._step = lambda: self.model.train_step(data)
+            data = self._epoch = Epoch(state, Batch(evaluator, rows))
+            self._run = lambda count: [self.model.train_step(data) for _ in range(count)][-1]
         else:
-            data = self._epoch = Epoch(state, Batch(self.objective.evaluator, rows, size=0))
+            data = self._epoch = Epoch(state, Batch(evaluator, rows, size=0))
             block = data.batch.blocks[0]
             tensors = block.points, block.weights, block.targets
             function = self._compile(data, tensors)
-            self._step = lambda: function(*tensors)
+            self._run = lambda count: function(tf.constant(count), *tensors)
 
     def _compile(self, data: Epoch, tensors: tuple[Tensor, ...]) -> Any:
+        """A function that takes any number of first-order steps, and returns the last logs."""
         counts = data.batch.blocks[0].counts.numpy().tolist()
 
-        def step(points: Tensor, weights: Tensor, targets: Tensor) -> Any:
-            return self.model.train_step(
-                data._replace(block=Block(points, counts, weights, targets))
-            )
+        def steps(count: Tensor, points: Tensor, weights: Tensor, targets: Tensor) -> Any:
+            traced = data._replace(block=Block(points, counts, weights, targets))
+            names: list[str] = []
 
-        if self.model.run_eagerly:
-            return step
-        key = data.state.layout, tuple(counts), self.model.optimizer, self.model.jit_compile
+            def step(done: Tensor, _: Tensor) -> tuple[Tensor, Tensor]:
+                logs = self.model.train_step(traced)
+                names[:] = logs
+                values = tf.stack([tf.cast(value, "float64") for value in logs.values()])
+                return done + 1, tf.pad(values, [(0, MOST_LOGS + len(counts) - len(logs))])
+
+            start = 0, tf.zeros([MOST_LOGS + len(counts)], "float64")
+            values = tf.while_loop(lambda done, _: done < count, step, start)[1]
+            return dict(zip(names, tf.unstack(values), strict=False))
+
+        model = self.model
+        if model.run_eagerly:
+            return steps
+        trainable = tuple(map(id, model.trainable_variables))
+        key = data.state.layout, tuple(counts), model.optimizer, model.jit_compile, trainable
         if key not in self.compiled:
-            function = tf.function(step, jit_compile=self.model.jit_compile, autograph=False)
-            self.compiled[key] = function.get_concrete_function(*tensors)
+            function = tf.function(steps, jit_compile=model.jit_compile, autograph=False)
+            self.compiled[key] = function.get_concrete_function(tf.constant(1), *tensors)
         return self.compiled[key]
 
     def _explain_divergence(self) -> None:
@@ -152,7 +172,7 @@ class Loop(keras.callbacks.Callback):
         for _ in range(self._steps):
             now = state.layout.state()
             self.objective.check_finite(batch, batch.split(batch.values(now)))
-            self._step()
+            self._run(1)
         raise NotFiniteError("the gradient is not finite; try a lower learning rate")
 
     def _restore(self) -> None:

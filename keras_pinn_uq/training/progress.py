@@ -38,6 +38,7 @@ class Status:
     halvings: float = 0  # of the outer step, after it has turned back on itself
     outer_steps: float = 0
     resizes: float = 0
+    reweightings: float = 0  # changes of the noise networks
     stage: float = 0  # of marching in time: 0 before it, and past the last once it is over
     warmed: float = 0  # review intervals spent warming up
 

@@ -38,21 +38,30 @@ def second_order_step(
             state.layout.write(after(step).vector)
     elif count:
         objective.check_finite(batch, batch.split(residuals))
-        objective.check_finite(batch, batch.split(batch.dense(state)[1]))
+        objective.check_slopes(batch, state)
     return {index: float(rows @ rows) for index, rows in batch.split(residuals).items()}
 
 
 def first_order_step(
-    objective: Objective, optimizer: Any, layout: Layout, block: Block, variables: list[Any]
+    objective: Objective, optimizer: Any, layout: Layout, block: Block, plain: bool
 ) -> Mapping[int, Tensor]:
     """The same inside a graph. `block.counts` is a list of Python integers."""
+    trial = objective.trial
+    networks = [part.network for part in trial.parts if plain or not part.inferred]
+    networks += [noise.network for noise in objective.noises if plain and noise.network]
+    variables = [variable for network in networks for variable in network.trainable_variables]
+    variables += trial.scalars[:1] if trial.parameters and (plain or not objective.nested) else []
+    # Inlined: through a nested compiled call, XLA takes the weights for constants and compiles
+    # anew at every step.
+    inlined = Evaluator(trial, objective.evaluator.formulas, compiled=False)
+    points = tf.split(tf.transpose(block.points[: trial.domain.dimension]), block.counts)
     with tf.GradientTape() as tape:
-        # Inlined: through a nested compiled call, XLA takes the weights for constants and
-        # compiles anew at every step.
-        inlined = Evaluator(objective.trial, objective.evaluator.formulas, compiled=False)
-        values = inlined.values(layout, layout.gather(), block)
-        pieces = tf.split(values, block.counts)
-        losses = {i: tf.reduce_sum(p * p) for i, p in enumerate(pieces[:-1]) if block.counts[i]}
+        pieces = tf.split(inlined.values(layout, layout.gather(), block), block.counts)
+        losses = {
+            i: objective.noises[i].loss(rows, points[i]) if plain else tf.reduce_sum(rows * rows)
+            for i, rows in enumerate(pieces[:-1])
+            if block.counts[i]
+        }
         total = tf.add_n(list(losses.values()))
     optimizer.apply(tape.gradient(total, variables, unconnected_gradients="zero"), variables)
     return losses

@@ -8,6 +8,8 @@ import numpy as np
 from ..arrays import Array
 from ..domains import Domain, Region
 
+WINDOWS = (0.06, 0.12, 0.2, 0.3, 0.4, 0.5, 0.62, 0.74, 0.87, 1)  # fractions of the time axis
+
 
 @dataclass(frozen=True)
 class TimeAxis:

@@ -1,0 +1,198 @@
+"""Linearise on fresh points: first the equations, then the readings within what those allow."""
+
+from collections.abc import Callable, Mapping
+
+import numpy as np
+from scipy import linalg
+
+from ..arrays import Array
+from ..curvature import Factor, Linearization
+from ..objective import Objective
+from ..residuals import Batch, Rows, State
+from ..residuals.batch import BLOCK
+from . import freedom
+from .assessment import Assessment
+from .freedom import Modes
+from .probes import Probes
+from .readings import EXACT, ReadingsModel, regress
+from .regression import Source
+
+PROPAGATED = 12  # numerical-error columns whose effect on the inferred values is followed
+
+
+def assess(
+    objective: Objective,
+    state: State,
+    rows: Mapping[int, Rows],
+    rng: np.random.Generator,
+    thorough: bool,
+    window: Callable[[Array], Array] = np.asarray,
+) -> Assessment:
+    """`rows` are the equations on points that training has not seen."""
+    trial = objective.trial
+    count = max((4 if thorough else 2) * BLOCK // len(trial.fields), BLOCK // 2)
+    probes = Probes(objective, state, trial.fields, window(trial.domain.sample(count, rng)), False)
+    model = _LinearModel(objective, state, rng)
+    if rows:
+        model.linearize(Batch(objective.evaluator, rows))
+    if model.inner:
+        model.find_freedom(probes)
+        if rows:
+            model.estimate_numerical_error(probes, draws=48 if thorough else 16)
+    model.infer()
+    model.result.measure(objective, probes)
+    return model.result
+
+
+class _LinearModel:
+    def __init__(self, objective: Objective, state: State, rng: np.random.Generator) -> None:
+        self.objective, self.trial, self.state, self.rng = objective, objective.trial, state, rng
+        self.inner, self.total = objective.inner_count(state), len(state.directions)
+        self.result = Assessment(state)
+        self.gram, self.gradient = np.zeros((self.total, self.total)), np.zeros(self.total)
+        self.factor: Factor | None = None
+        self.free: Modes | None = None
+
+    def linearize(self, batch: Batch) -> None:
+        objective, state = self.objective, self.state
+        count = self.total if objective.nested else self.inner
+        self.linear = Linearization(lambda: batch.slopes(state), count)
+        self.gram, self.gradient = np.asarray(self.linear.gram), np.asarray(self.linear.gradient)
+        self.residuals = batch.split(self.linear.residuals)
+        objective.check_finite(batch, self.residuals)
+        if not np.isfinite(self.gradient).all():
+            objective.check_slopes(batch, state)
+        self._record_losses(self.residuals)
+
+    def find_freedom(self, probes: Probes) -> None:
+        own = self.gram[: self.inner, : self.inner]
+        loose = freedom.loose_factor(own, probes)
+        self.result.free_fields = freedom.has_freedom(loose, probes, self.rng)
+        if self.result.free_fields:
+            fields = self.objective.solved_fields
+            self.latent = self._latent_probes(fields)
+            self.free = freedom.free_modes(loose, own, self.latent, self.rng)
+
+    def estimate_numerical_error(self, probes: Probes, draws: int) -> None:
+        """One Gauss-Newton step, and the steps that residuals of random sign would call for."""
+        result, gradient = self.result, self.gradient[: self.inner]
+        self.factor = Factor(self.gram[: self.inner, : self.inner], 1e-4 * result.loss)
+        step = -self.factor.solve(gradient)
+        result.reducible = -float(gradient @ step) / max(result.loss, 1e-300)
+        sizes = np.concatenate([np.hypot(r, np.median(np.abs(r))) for r in self.residuals.values()])
+        sizes = np.pad(sizes, (0, len(self.linear.residuals) - len(sizes)))
+        signs = self.rng.choice([-1.0, 1.0], (len(sizes), draws)) / np.sqrt(draws)
+        pulls = np.asarray(self.linear.pull(sizes[:, None] * signs))
+        scatter = self.factor.solve(pulls[: self.inner])
+        scatter = scatter @ linalg.svd(probes.stacked(self.inner) @ scatter, False)[2].T
+        result.numerical = _padded(self._determined(np.column_stack([step, scatter])), self.total)
+        result.correction = result.numerical[:, 0].copy()
+
+    def infer(self) -> None:
+        """Fit the modes to the readings, corrected for the numerical error."""
+        objective, state, result = self.objective, self.state, self.result
+        modes = self._outer_modes() if objective.nested else []
+        modes += [self.free] if self.free else []
+        if not modes and not objective.observed:
+            return
+        basis = np.hstack(
+            [np.zeros((self.total, 0)), *(_padded(m.directions, self.total) for m in modes)]
+        )
+        size, errors = basis.shape[1], result.numerical[:, :PROPAGATED]
+        models, shifts = [], []
+        if objective.observed:
+            batch = objective.readings()
+            misfits, slopes = batch.along(state, np.hstack([basis, errors]))
+            objective.check_finite(batch, batch.split(misfits))
+            objective.check_finite(batch, batch.split(slopes))
+            misfits += slopes[:, size] if errors.size else 0
+            for index, rows in batch.split(slopes).items():
+                readings, noise = objective.readings_of(index), objective.noises[index]
+                misfit = batch.split(misfits)[index]
+                models.append(ReadingsModel(readings, noise, rows[:, :size], misfit))
+                shifts.append(rows[:, size:])
+        priors = [mode.prior for mode in modes]
+        regression, solution = regress(models, self._constraints(basis), priors)
+        result.pull = basis @ solution.mean
+        result.noise, result.rest = basis @ solution.noise, basis @ solution.rest
+        if shifts and errors.size:
+            errors += basis @ regression.response(solution, shifts)
+        for position, (index, model) in enumerate(zip(objective.observed, models, strict=True)):
+            result.noise_fits[objective.terms[index].name] = model.result(solution, position)
+
+    def _record_losses(self, residuals: Mapping[int, Array]) -> None:
+        terms = self.objective.terms
+        self.result.losses |= {terms[index].name: float(r @ r) for index, r in residuals.items()}
+
+    def _determined(self, columns: Array) -> Array:
+        """Less their part along free modes, where a solve with the equations is arbitrary."""
+        if self.free is None or self.free.stiffness is None:
+            return columns
+        jacobian, directions = self.latent.stacked(self.inner), self.free.directions
+        amounts = (jacobian @ directions).T @ (jacobian @ columns)
+        return columns - directions @ (amounts / (1 + 1e-3 * self.free.stiffness[:, None]))
+
+    def _latent_probes(self, fields: list[str]) -> Probes:
+        """On the fixed points where priors over functions are stated, crowded at the edges."""
+        domain, rng = self.trial.domain, np.random.default_rng(0)
+        count = 256 if domain.dimension == 1 else max(BLOCK // len(fields), 512)
+        points = domain.sample(count, rng)
+        crowded = domain.from_unit(np.sin(np.pi / 2 * domain.to_unit(points[::2])))
+        points[::2] = np.where(domain.contains(crowded)[:, None], crowded, points[::2])
+        probes = Probes(self.objective, self.state, fields, points, True)
+        used = {name for field in fields for name in self.trial.problem.fields[field]}
+        probes.unit_points = probes.unit_points[:, [name in used for name in domain.names]]
+        return probes
+
+    def _outer_modes(self) -> list[Modes]:
+        trial, state, modes = self.trial, self.state, []
+        for index, name in enumerate(trial.parameters):
+            direction = np.eye(1, self.total, state.span(-3).start + index)[0]
+            unknown = trial.problem.unknowns[name]
+            modes.append(freedom.parameter_mode(unknown, state.parameters[index], direction))
+        for index, part in enumerate(trial.parts):
+            if part.inferred:
+                probes = self._latent_probes(list(part.fields))
+                modes.append(freedom.field_modes(state.span(index), probes))
+        for mode in modes:
+            if self.factor:  # the solved weights follow, so that the equations keep holding
+                follow = -self.factor.solve(self.gram[: self.inner] @ mode.directions)
+                mode.directions[: self.inner] = self._determined(follow)
+        return modes
+
+    def _constraints(self, basis: Array) -> list[Source]:
+        """What the equations say about the modes, as readings of known precision."""
+        objective, sources = self.objective, []
+        if objective.side:
+            batch = objective.side_equations(self.state)
+            misfit, design = batch.along(self.state, basis)
+            sources.append(Source(design, misfit, np.full(len(misfit), EXACT)))
+            self._record_losses(batch.split(misfit))
+        if self.free and self.free.stiffness is not None:
+            stiffness = self.free.stiffness + 1e-300
+            design = np.eye(basis.shape[1])[-len(stiffness) :]
+            sources.append(Source(design, np.zeros(len(stiffness)), stiffness**-0.5))
+        if objective.nested and self.trial.parameters and objective.equations:
+            sources += self._extra_conditions(basis)
+        return sources
+
+    def _extra_conditions(self, basis: Array) -> list[Source]:
+        """The combinations of parameters that the equations fix by themselves.
+
+        The network's own error in following a parameter must not pass for such a condition, so
+        the cost has to dwarf the loss that is left.
+        """
+        result, own = self.result, basis[:, : len(self.trial.parameters)]
+        costs, vectors = linalg.eigh(own.T @ self.gram @ own)
+        slopes = vectors.T @ own.T @ (self.gradient + self.gram @ result.correction)
+        steps = slopes / np.maximum(costs, 1e-6)
+        left = abs(result.loss * (1 - result.reducible) - np.sum((slopes * steps)[costs > 1e-6]))
+        fixed = costs > max(1e-6, 1e5 * left)
+        if not fixed.any():
+            return []
+        design = _padded(vectors[:, fixed], basis.shape[1]).T
+        return [Source(design, steps[fixed], np.sqrt((left + EXACT**2) / costs[fixed]))]
+
+
+def _padded(columns: Array, rows: int) -> Array:
+    return np.pad(columns, [(0, rows - len(columns)), (0, 0)])

@@ -1,0 +1,39 @@
+"""Noise with outliers."""
+
+from typing import Any
+
+import keras
+import numpy as np
+
+from ..arrays import Tensor, as_number
+from .base import Likelihood, tfd
+
+FREEDOMS = (2.2, 3.0, 4.0, 6.0, 10.0, 30.0)  # all above 2, so that a variance exists
+
+
+@keras.saving.register_keras_serializable("keras_pinn_uq")
+class StudentT(Likelihood):
+    """Student's t noise, under which an outlier has next to no pull.
+
+    `df`, the degrees of freedom, is learned by default. `scale` and `independent` are as for
+    `Gaussian`.
+    """
+
+    def __init__(
+        self, df: float | None = None, scale: Any = None, independent: bool = False
+    ) -> None:
+        self.df = None if df is None else as_number(df, "`df`")
+        if self.df is not None and self.df <= 0:
+            raise ValueError(f"`df` must be positive. Received: {df}")
+        self.tails = FREEDOMS if self.df is None else (self.df,)
+        self._set_scale(scale)
+        self.independent = bool(independent)
+
+    def standard(self, tail: float) -> Any:
+        return self.predictive(np.float64(0), np.float64(1), tail)
+
+    def predictive(self, mean: Tensor, scale: Tensor, tail: float) -> Any:
+        return tfd.StudentT(np.float64(tail), mean, scale)
+
+    def get_config(self) -> dict[str, Any]:
+        return super().get_config() | {"df": self.df}
