@@ -11,7 +11,7 @@ from ..arrays import Tensor
 tfd = tfp.distributions
 
 
-class NormalInverseGamma(tfd.Distribution):
+class NormalInverseGamma(tfp.distributions.Distribution):
     """variance ~ InverseGamma(alpha, beta), and mean ~ Normal(gamma, variance / nu).
 
     An event is the pair `[mean, variance]`, on the last axis, so `sample`, `mean` and `stddev`

@@ -1,0 +1,10 @@
+"""Figures of a fitted model. Each function takes Matplotlib axes as `ax`, and returns them.
+
+`units` maps the names of coordinates and quantities to their units, as in `{"x": "m"}`.
+`at` fixes the coordinates that are not drawn, as in `{"t": 0.5}`.
+"""
+
+from .lines import band, history, noise
+from .maps import solution_maps, uncertainty_maps
+
+__all__ = ["band", "history", "noise", "solution_maps", "uncertainty_maps"]
