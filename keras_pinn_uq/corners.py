@@ -6,7 +6,7 @@ import tensorflow as tf
 
 from .arrays import Array
 from .domains import Corner
-from .expressions import evaluate, symbol
+from .expressions import evaluate, lower, symbol
 from .problem import Problem
 
 STEP = 1e-7  # along an edge, in the corner's own length
@@ -33,7 +33,7 @@ def jump_terms(problem: Problem) -> dict[str, sp.Expr]:
             if abs(second - first) > 10 * drift + 1e-12 * abs(first):
                 angle = angle_from_bisector(problem, corner) / corner.opening
                 terms[field] = terms.get(field, 0) + (second - first) * angle
-    return terms
+    return {field: lower(term) for field, term in terms.items()}
 
 
 def angle_from_bisector(problem: Problem, corner: Corner) -> sp.Expr:

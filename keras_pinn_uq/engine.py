@@ -1,6 +1,7 @@
 """The parts behind a `PINN`, wired together, out of reach of Keras's attribute tracking."""
 
-from collections.abc import Mapping, Sequence
+import hashlib
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -13,9 +14,11 @@ from .inference.posterior import Posterior
 from .likelihoods import SquaredError
 from .objective import Objective
 from .problem import Problem
+from .problem.problem import Term
 from .queries import Queries, central_interval
 from .report import Report, build_report, explain
 from .residuals import Trial
+from .residuals.state import Layout
 from .training.loop import Loop
 from .training.progress import Progress, Verdict, checksum
 from .training.supervisor import Supervisor
@@ -30,34 +33,58 @@ def one_blas_thread() -> Any:
 
 class Engine:
     def __init__(
-        self, problem: Problem, networks: Mapping[tuple[str, ...], Any], scale: bool, seed: int
+        self,
+        problem: Problem,
+        networks: Mapping[tuple[str, ...], Any],
+        scale: bool,
+        seed: int,
+        exact_parts: Mapping[str, Any] | None = None,
     ) -> None:
-        self.problem = problem
+        self.problem, self.networks = problem, networks
         given = [term.likelihood for term in problem.terms.values()]
         # As in the papers: a first-order optimizer then minimises the plain sum of the losses.
         self.plain = any(getattr(each, "objective", None) for each in given) or all(
             isinstance(each, SquaredError) for each in given
         )
-        self.trial = Trial(problem, networks, scale, {} if self.plain else jump_terms(problem))
+        if exact_parts is None:
+            exact_parts = {} if self.plain else jump_terms(problem)
+        self.trial = Trial(problem, networks, scale, exact_parts)
         self.objective = Objective(self.trial, seed)
         self.queries = Queries(self.objective)
         largest = sum(network.count_params() for network in networks.values())
         self.progress = Progress(largest + len(problem.parameters) + 2 * len(problem.fields))
         self.supervisor = Supervisor(self.objective, self.progress, seed)
         self.loop = Loop(self.supervisor)
-        self._posterior: tuple[Any, Posterior] | None = None
+        self.loading = False
+        self.incomplete: set[str] = set()  # terms that hold only a sample of their readings
+        # A posterior, given the layout, and the digest of the weights that it describes.
+        self.stored: tuple[str, Callable[[Layout], Posterior]] | None = None
+
+    def check_complete(self) -> None:
+        if self.incomplete:
+            raise ValueError(
+                f"A config holds only a sample of the readings of {sorted(self.incomplete)}. "
+                "Copy a model with save and load_model, or give the readings with update."
+            )
+
+    def digest(self) -> str:
+        """Of every weight that a query reads."""
+        noises = [noise.network for noise in self.objective.noises if noise.network is not None]
+        values = [v.numpy().tobytes() for net in noises for v in (*net.body.weights, net.unit)]
+        return hashlib.sha256(b"".join([self.supervisor.fingerprint()[0], *values])).hexdigest()
 
     def assessment(self) -> Assessment:
+        self.check_complete()
         with one_blas_thread():
             return self.supervisor.thorough()
 
     def posterior(self) -> Posterior:
         """For the present weights and readings, however they came about."""
-        key = self.supervisor.fingerprint()
-        if self._posterior is None or self._posterior[0] != key:
+        if self.stored is None or self.stored[0] != self.digest():
             with one_blas_thread():
-                self._posterior = key, Posterior.of(self.objective, self.assessment())
-        return self._posterior[1]
+                found = Posterior.of(self.objective, self.assessment())
+            self.stored = self.digest(), lambda layout: found
+        return self.stored[1](self.trial.layout())
 
     def distribution(self, quantity: Any, points: Any, joint: bool) -> Any:
         several = isinstance(quantity, Sequence) and not isinstance(quantity, str)
@@ -93,6 +120,10 @@ class Engine:
         return build_report(self.objective, found, verdict, tolerance, failure, errors, parameters)
 
     def update(self, name: str, values: Any, at: Any, series: Any, scale: Any) -> None:
-        term = self.problem.with_readings(name, values, at, series, scale)
-        self.objective.terms[list(self.problem.terms).index(name)] = self.problem.terms[name] = term
+        self.replace_term(self.problem.with_readings(name, values, at, series, scale))
         self.supervisor.restart()
+
+    def replace_term(self, term: Term) -> None:
+        self.objective.terms[list(self.problem.terms).index(term.name)] = term
+        self.problem.terms[term.name], self.stored = term, None
+        self.incomplete.discard(term.name)

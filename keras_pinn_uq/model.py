@@ -2,15 +2,17 @@
 
 import copy
 import functools
+import os
 import random
 import warnings
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 import keras
 import numpy as np
-import tensorflow as tf
 
+from . import serving
 from .arrays import Array, Tensor, as_numbers
 from .engine import Engine, one_blas_thread
 from .exceptions import ConvergenceWarning
@@ -19,8 +21,8 @@ from .problem import Problem
 from .problem.points import aligned, columns_of, flat_column, index_of
 from .queries import Uncertainty, central_interval
 from .report import Report
-from .residuals.evaluator import Block
 from .residuals.networks import choose_networks
+from .saving import archive
 from .training.loop import endless_dataset, watches_batches
 from .training.progress import Verdict, store
 from .training.settings import Settings
@@ -45,22 +47,28 @@ class PINN(keras.Model):
 
     def __init__(
         self,
-        problem: Problem,
+        problem: Problem | archive.Saved,
         network: Any = None,
         seed: int | None = None,
         scale: bool = True,
         name: str | None = None,
     ) -> None:
         super().__init__(dtype="float64", name=name)
+        saved = problem if isinstance(problem, archive.Saved) else None
+        problem = saved.problem if saved else problem
         if not isinstance(problem, Problem):
             raise TypeError(f"Expected a Problem. Received: {problem!r}")
         self.seed = random.getrandbits(31) if seed is None else int(seed)
         self.scale = bool(scale)
         self.problem = copy.copy(problem)  # `update` must not reach other models of the problem
         self.problem.terms = dict(problem.terms)
-        networks = choose_networks(self.problem, network, self.seed)
+        networks = saved.networks if saved else choose_networks(self.problem, network, self.seed)
         self.networks = list(networks.values())
-        self.engine = engine = Engine(self.problem, networks, self.scale, self.seed)
+        self.engine = engine = Engine(
+            self.problem, networks, self.scale, self.seed, saved.exact_parts if saved else None
+        )
+        engine.loading = saved is not None
+        engine.incomplete.update(saved.incomplete if saved else ())
         self.progress = engine.progress
         noises = zip(problem.terms, engine.objective.noises, strict=True)
         self.noise_networks = {name: noise.network for name, noise in noises if noise.network}
@@ -130,6 +138,7 @@ class PINN(keras.Model):
         if x is not None:
             raise TypeError("A PINN takes no `x`: give readings as Observed terms of its Problem.")
         self._check_precision()
+        self.engine.check_complete()
         loop, second_order = self.engine.loop, isinstance(self.optimizer, LevenbergMarquardt)
         steps = (10 if second_order else 100) if steps_per_epoch is None else steps_per_epoch
         plain = self.engine.plain and not second_order
@@ -140,6 +149,7 @@ class PINN(keras.Model):
         callbacks, together = keras.tree.flatten(callbacks or []), self.steps_per_execution
         if together == 1 and not second_order and not any(map(watches_batches, callbacks)):
             self.steps_per_execution = steps
+        loop.running = True
         try:
             with one_blas_thread():
                 history = super().fit(
@@ -152,7 +162,7 @@ class PINN(keras.Model):
                     shuffle=False,
                 )
         finally:
-            self.steps_per_execution = together
+            self.steps_per_execution, loop.running = together, False
             self._initial_epoch = None  # BackupAndRestore would leave it set for the next fit
         verdict = self.engine.verdict()
         ran_out = (
@@ -174,11 +184,9 @@ class PINN(keras.Model):
     def call(self, inputs: Tensor) -> dict[str, Tensor]:
         """Each field at `(N, d)` points, as differentiable tensors."""
         queries, layout = self.engine.queries, self.engine.trial.layout()
-        ones = tf.ones_like(inputs[:, 0])
-        block = Block(tf.transpose(inputs), tf.stack([tf.size(ones), 0]), ones, 0 * ones)
+        evaluators = {n: queries.evaluator(queries.resolve(n).formula) for n in self.problem.fields}
         return {
-            name: queries.evaluator(queries.resolve(name)[0]).values(layout, layout.gather(), block)
-            for name in self.problem.fields
+            n: e.values(layout, layout.gather(), e.block(inputs)) for n, e in evaluators.items()
         }
 
     def predict(self, x: Any, batch_size: Any = None, verbose: Any = 0) -> dict[str, Array]:
@@ -252,3 +260,47 @@ class PINN(keras.Model):
     ) -> None:
         """Replace a term's readings; the next `fit` goes on from here, with nothing recompiled."""
         self.engine.update(term, values, at, series, scale)
+
+    def save(self, filepath: str | os.PathLike[str], overwrite: bool = True) -> None:
+        """Write a `.keras` file with everything in it. If that fails, an earlier file is intact."""
+        path = Path(filepath)
+        if path.suffix != ".keras":
+            raise ValueError(f"The file's name must end in '.keras'. Received: {filepath}")
+        if path.exists() and not overwrite:
+            raise FileExistsError(f"{filepath} exists, and overwrite=False.")
+        with archive.replacing(path) as temporary:
+            super().save(temporary)
+
+    def save_weights(self, filepath: str | os.PathLike[str], overwrite: bool = True) -> None:
+        """As in Keras, but a process killed while writing leaves the earlier file intact."""
+        if Path(filepath).exists() and not overwrite:
+            raise FileExistsError(f"{filepath} exists, and overwrite=False.")
+        with archive.replacing(Path(filepath)) as temporary:
+            super().save_weights(temporary)
+
+    def export(
+        self, filepath: str | os.PathLike[str], outputs: Mapping[str, Any] | None = None
+    ) -> None:
+        """Write a SavedModel for TF Serving, with each field and each of the named `outputs`."""
+        serving.export(self.engine, filepath, outputs or {})
+
+    def get_config(self) -> dict[str, Any]:
+        own = {"name": self.name, "seed": self.seed, "scale": self.scale}
+        return own | archive.to_config(self.engine)
+
+    @classmethod
+    def from_config(cls, config: Mapping[str, Any], custom_objects: Any = None) -> "PINN":
+        saved = archive.from_config(config)
+        return cls(saved, seed=config["seed"], scale=config["scale"], name=config["name"])
+
+    def compile_from_config(self, config: dict[str, Any]) -> None:
+        self._compile(**keras.saving.deserialize_keras_object(config))
+
+    def save_assets(self, dir_path: str) -> None:
+        self.engine.check_complete()
+        archive.save_arrays(self.engine, dir_path)
+
+    def load_assets(self, dir_path: str) -> None:
+        if self.engine.loading:  # `load_weights` from another file leaves the readings alone
+            archive.load_arrays(self.engine, dir_path)
+        self.engine.loading = False

@@ -32,7 +32,9 @@ class Noise:
         self.constant = network is None and learned and self.likelihood.objective is not None
         if self.constant:
             network = SigmaNetwork(hidden=())
-        elif network is not None and network in _CLAIMED:  # by another term or model, which must stay unaffected
+        elif (
+            network is not None and network in _CLAIMED
+        ):  # by another term or model, which must stay unaffected
             network = SigmaNetwork.from_config(network.get_config() | {"name": None, "seed": None})
         if network is not None:
             _CLAIMED.add(network)

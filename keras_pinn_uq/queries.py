@@ -14,8 +14,7 @@ from sympy.core.function import AppliedUndef
 
 from .arrays import Array, Tensor
 from .distributions import Linked, NormalInverseGamma
-from .distributions.links import LINEAR, Link
-from .domains.axis import ROUNDING
+from .distributions.links import Link
 from .exceptions import ExtrapolationWarning
 from .expressions import lower, name_of, symbol
 from .inference.posterior import Posterior
@@ -40,12 +39,16 @@ class Uncertainty(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Query:
-    """A quantity at `(N, d)` points, whose results take `shape`."""
-
+class Quantity:
     formula: Formula
     term: int | None  # its index, if the quantity is a term
-    link: Link
+    link: Link  # its bounds
+
+
+@dataclass(frozen=True)
+class Query(Quantity):
+    """A quantity at `(N, d)` points, whose results take `shape`."""
+
     points: Array
     shape: tuple[int, ...]
 
@@ -60,14 +63,14 @@ class Queries:
     def _evaluator(self, formula: Formula) -> Evaluator:
         return Evaluator(self.trial, [formula], compiled=False)
 
-    def resolve(self, quantity: Any) -> tuple[Formula, int | None, Link]:
-        """A quantity's formula, the term that it names if any, and its bounds."""
+    def resolve(self, quantity: Any) -> Quantity:
         problem = self.problem
         with naming(f"Query {quantity!r}"):
             if isinstance(quantity, str | sp.Symbol | sp.FunctionClass):
                 name = name_of(quantity)
                 if name in problem.terms:
-                    return problem.terms[name].formula, list(problem.terms).index(name), Link()
+                    index = list(problem.terms).index(name)
+                    return Quantity(problem.terms[name].formula, index, Link())
                 known = [*problem.fields, *problem.parameters, *problem.terms, *self.domain.axes]
                 if name not in known:
                     raise ValueError(f"the problem has no such name. It has: {known}")
@@ -79,11 +82,11 @@ class Queries:
             bare = bare and not any(getattr(expression, "orders", ()))
             unknown = problem.unknowns.get(expression.name) if bare else None
             link = unknown.link if unknown and unknown.bounded else Link()
-            return self._formula(expression), None, link
+            return Quantity(self._formula(expression), None, link)
 
     def parse(self, quantity: Any, points: Any) -> Query:
-        formula, term, link = self.resolve(quantity)
-        needed = self.problem.coordinates_of(formula)
+        found = self.resolve(quantity)
+        needed = self.problem.coordinates_of(found.formula)
         with naming(f"Query {quantity!r}"):
             if points is None and needed:
                 raise ValueError(f"it depends on {sorted(needed)}, so it needs points.")
@@ -96,7 +99,7 @@ class Queries:
                 ExtrapolationWarning,
                 stacklevel=4,
             )
-        return Query(formula, term, link, located, shape)
+        return Query(found.formula, found.term, found.link, located, shape)
 
     def values(self, query: Query, state: State) -> Array:
         if not len(query.points):
@@ -104,22 +107,12 @@ class Queries:
         batch = Batch(self.evaluator(query.formula), {0: Rows(query.points)}, VALUE_BLOCK)
         return np.array(batch.values(state)).reshape(query.shape)
 
-    def slopes(self, query: Query, state: State) -> Iterator[tuple[Slopes, Tensor]]:
-        """Each block's slopes, and its points' distances outside the domain."""
+    def slopes(self, query: Query, state: State) -> Iterator[tuple[Array, Slopes]]:
+        """Each block's points and slopes."""
         if len(query.points):
             batch = Batch(self.evaluator(query.formula), {0: Rows(query.points)}, SLOPE_BLOCK)
-            distances = np.array(self.domain.distance(tf.constant(query.points)))
-            distances[distances < ROUNDING] = 0
             for index, slopes in enumerate(batch.slopes(state)):
-                yield slopes, distances[index * SLOPE_BLOCK : (index + 1) * SLOPE_BLOCK]
-
-    def moments(self, query: Query, posterior: Posterior) -> Array:
-        """`(3, N)`: the value, and the fit's variance due to noise and otherwise."""
-        blocks = [
-            np.stack([slopes.values, *posterior.variances(slopes, distance)])
-            for slopes, distance in self.slopes(query, posterior.state)
-        ]
-        return np.hstack([np.zeros((3, 0)), *blocks])
+                yield query.points[index * SLOPE_BLOCK : (index + 1) * SLOPE_BLOCK], slopes
 
     def noise(self, term: int | None, points: Tensor, posterior: Posterior) -> Tensor:
         """A term's noise variance."""
@@ -132,21 +125,27 @@ class Queries:
         ratio = density(noise.likelihood, tail).deviation ** 2 if noise.likelihood.tails else 1.0
         return ratio * tf.square(multiple * noise.shape(points))
 
-    def parts(
-        self, term: int | None, points: Tensor, noise: Any, rest: Any, posterior: Posterior
-    ) -> Any:
-        """The aleatoric and epistemic variances, from the fit's two."""
-        if term is None:
-            return noise, rest
-        return self.noise(term, points, posterior), noise + rest
+    def split_block(
+        self, quantity: Quantity, points: Tensor, slopes: Slopes, posterior: Posterior
+    ) -> tuple[Tensor, Tensor, Tensor]:
+        """The value, and its aleatoric and epistemic variances."""
+        noise, rest = posterior.variances(slopes, self.domain.outside(points))
+        if quantity.term is None:
+            return slopes.values, noise, rest
+        return slopes.values, self.noise(quantity.term, points, posterior), noise + rest
 
-    def law(self, term: int | None, mean: Tensor, variance: Tensor, posterior: Posterior) -> Any:
-        """A term's own noise law, widened to `variance`; normal for anything else."""
-        deviation = tf.maximum(tf.sqrt(variance), 1e-150)
-        if term is None or not self.noises[term].likelihood.tails:
-            return tfd.Normal(mean, deviation)
-        likelihood, tail = self.noises[term].likelihood, posterior.laws[term, 1]
-        return likelihood.predictive(mean, deviation / density(likelihood, tail).deviation, tail)
+    def law(self, quantity: Quantity, value: Tensor, variance: Tensor, posterior: Posterior) -> Any:
+        """A term's own noise law, widened to `variance`; anything else is normal in its bounds."""
+        deviation, term = tf.maximum(tf.sqrt(variance), 1e-150), quantity.term
+        if term is not None and self.noises[term].likelihood.tails:
+            likelihood, tail = self.noises[term].likelihood, posterior.laws[term, 1]
+            return likelihood.predictive(
+                value, deviation / density(likelihood, tail).deviation, tail
+            )
+        if not np.any(quantity.link.kind):
+            return tfd.Normal(value, deviation)
+        centre, slope = quantity.link.invert(value)
+        return Linked(tfd.Normal(centre, deviation / slope), quantity.link)
 
     def evidential(self, term: int, points: Tensor, epistemic: Tensor, posterior: Posterior) -> Any:
         """nu, alpha and beta."""
@@ -157,8 +156,9 @@ class Queries:
 
     def split(self, query: Query, posterior: Posterior) -> Array:
         """`(3, N)`: the value, and its aleatoric and epistemic variances."""
-        values, noise, rest = self.moments(query, posterior)
-        return np.stack([values, *self.parts(query.term, query.points, noise, rest, posterior)])
+        blocks = self.slopes(query, posterior.state)
+        found = [np.stack(self.split_block(query, *block, posterior)) for block in blocks]
+        return np.hstack([np.zeros((3, 0)), *found])
 
     def uncertainty(self, query: Query, posterior: Posterior) -> Uncertainty:
         return Uncertainty(*np.sqrt(self.split(query, posterior)[1:]).reshape(2, *query.shape))
@@ -177,35 +177,35 @@ class Queries:
         self, queries: Sequence[Query], shape: tuple[int, ...], posterior: Posterior
     ) -> Any:
         means, aleatoric, epistemic = np.hstack([self.split(query, posterior) for query in queries])
-        link, centres, slopes = _unconstrained(queries, means)
-        variances = ((aleatoric + epistemic) / slopes**2).reshape(shape)
-        term = queries[0].term if len(queries) == 1 else None
-        law = self.law(term, centres.reshape(shape), variances, posterior)
-        return law if link is None else Linked(law, Link(*(m.reshape(shape) for m in link)))
+        quantity: Quantity = queries[0]
+        if len(queries) > 1:
+            link = Link(*(member.reshape(shape) for member in _link(queries)))
+            quantity = Quantity(quantity.formula, None, link)
+        return self.law(
+            quantity, means.reshape(shape), (aleatoric + epistemic).reshape(shape), posterior
+        )
 
     def joint(self, queries: Sequence[Query], posterior: Posterior) -> Any:
         blocks = [
-            (slopes.values, *posterior.project(slopes, distance))
+            (slopes.values, *posterior.project(slopes, self.domain.outside(points)))
             for query in queries
-            for slopes, distance in self.slopes(query, posterior.state)
+            for points, slopes in self.slopes(query, posterior.state)
         ]
         means, factor, independent = (np.concatenate(part) for part in zip(*blocks, strict=True))
         independent += np.concatenate([self.noise(q.term, q.points, posterior) for q in queries])
         independent += 1e-14 * np.sum(factor**2, 1) + 1e-300  # keeps the density defined
-        link, centres, slopes = _unconstrained(queries, means)
+        link = _link(queries)
+        centres, slopes = link.invert(means)
         law = tfd.MultivariateNormalDiagPlusLowRankCovariance(
             centres, independent / slopes**2, factor / slopes[:, None]
         )
-        return law if link is None else Linked(law, link)
+        return Linked(law, link) if link.kind.any() else law
 
 
-def _unconstrained(queries: Sequence[Query], means: Array) -> tuple[Link | None, Array, Array]:
-    """A bounded quantity is normal before its link. Returns the link, centres and slopes."""
-    if all(query.link.kind == LINEAR for query in queries):
-        return None, means, np.ones_like(means)
+def _link(queries: Sequence[Query]) -> Link:
+    """An entry for each point of each query."""
     counts = [len(query.points) for query in queries]
-    link = Link(*np.repeat([query.link for query in queries], counts, axis=0).T)
-    return link, *link.invert(means)
+    return Link(*np.repeat([query.link for query in queries], counts, axis=0).T)
 
 
 def central_interval(law: Any, level: float) -> tuple[Array, Array]:

@@ -7,7 +7,7 @@ import sympy as sp
 import tensorflow as tf
 import tensorflow_probability as tfp
 
-from ..arrays import Array, Tensor
+from ..arrays import Tensor
 
 LINEAR, EXPONENTIAL, LOGISTIC = range(3)
 
@@ -28,11 +28,12 @@ class Link(NamedTuple):
         exponential = sp.exp(int(np.sign(self.scale)) * free)
         return self.shift + self.scale * (free, exponential, logistic)[self.kind]
 
-    def invert(self, values: Array) -> tuple[Array, Array]:
-        """The unconstrained values, and the slopes d value / d free there."""
+    def invert(self, values: Tensor) -> tuple[Tensor, Tensor]:
+        """The unconstrained values, and the slopes d value / d free there, in their own kind."""
         bijector = LinkBijector(self)
-        free = bijector.inverse(np.array(values, np.float64))
-        return np.array(free), np.exp(bijector.forward_log_det_jacobian(free, 0))
+        free = tf.identity(bijector.inverse(tf.convert_to_tensor(values, "float64")))
+        slopes = tf.exp(bijector.forward_log_det_jacobian(free, 0))
+        return (free, slopes) if tf.is_tensor(values) else (np.array(free), np.array(slopes))
 
 
 class LinkBijector(tfp.bijectors.Bijector):

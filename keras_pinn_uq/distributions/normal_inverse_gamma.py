@@ -123,6 +123,19 @@ class NormalInverseGamma(tfp.distributions.Distribution):
         density = of_mean + tfd.InverseGamma(alpha, beta).log_prob(variance)
         return tf.where(variance <= 0, tf.constant(-np.inf, self.dtype), density)
 
+    def _marginals(self) -> tuple[Any, Any]:
+        scale = tf.sqrt(self.beta / (self.nu * self.alpha))
+        mean = tfp.distributions.StudentT(2 * self.alpha, self.gamma, scale)
+        return mean, tfp.distributions.InverseGamma(self.alpha + 0 * mean.mean(), self.beta)
+
+    def _quantile(self, value: Tensor) -> Tensor:
+        """Of the mean and of the variance, each by itself."""
+        return tf.stack([law.quantile(value) for law in self._marginals()], -1)
+
+    def _cdf(self, value: Tensor) -> Tensor:
+        """Of the mean and of the variance, each by itself, at `value[..., 0]` and `[..., 1]`."""
+        return tf.stack([law.cdf(value[..., i]) for i, law in enumerate(self._marginals())], -1)
+
     def _mean(self) -> Tensor:
         return tf.stack([self._broadcast()[0], self.aleatoric_variance()], -1)
 

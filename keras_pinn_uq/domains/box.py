@@ -30,6 +30,9 @@ class Box(Domain):
             except (TypeError, ValueError) as error:
                 raise ValueError(f"Coordinate '{name}': {error}") from None
 
+    def arguments(self) -> tuple[Any, ...]:
+        return (self.axes,)
+
     @property
     def measure(self) -> float:
         return 2.0**self.dimension

@@ -56,8 +56,13 @@ class Domain(Region):
     def distance(self, points: Tensor) -> Tensor:
         """How far `(N, d)` points lie outside, in half-axes; at most 0 inside. TensorFlow ops."""
 
+    def outside(self, points: Tensor) -> Tensor:
+        """`distance`, but 0 for a point that is inside to within rounding."""
+        distance = self.distance(tf.convert_to_tensor(points, "float64"))
+        return tf.where(distance <= ROUNDING, tf.zeros_like(distance), distance)
+
     def contains(self, points: Array) -> Array:
-        return self.distance(tf.constant(points, "float64")).numpy() <= ROUNDING
+        return self.outside(points).numpy() == 0
 
     def to_unit(self, points: Tensor) -> Tensor:
         """Map `(N, d)` points, as an array or a tensor, to [-1, 1] on each axis."""

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
@@ -17,6 +17,15 @@ class Region(ABC):
     """A set of points of `domain`."""
 
     domain: Domain
+    KINDS: ClassVar[dict[str, type[Region]]] = {}  # all that a file may name
+
+    def __init_subclass__(cls) -> None:
+        if cls.__module__.startswith(__package__):
+            Region.KINDS[cls.__name__] = cls
+
+    @abstractmethod
+    def arguments(self) -> tuple[Any, ...]:
+        """Those with which the class builds this region again."""
 
     @property
     @abstractmethod
@@ -55,6 +64,9 @@ class Section(Region):
     def __init__(self, domain: Domain, fixed: dict[str, float]) -> None:
         self.domain, self.fixed = domain, fixed
 
+    def arguments(self) -> tuple[Any, ...]:
+        return self.domain, self.fixed
+
     @property
     def dimension(self) -> int:
         return len(self.domain.axes) - len(self.fixed)
@@ -83,6 +95,9 @@ class RegionUnion(Region):
         self.parts: tuple[Region, ...] = tuple(
             piece for part in parts for piece in getattr(part, "parts", (part,))
         )
+
+    def arguments(self) -> tuple[Any, ...]:
+        return (self.parts,)
 
     @property
     def dimension(self) -> int:

@@ -1,44 +1,21 @@
 """Users' SymPy in canonical form: symbols matched by name, and each derivative as one atom."""
 
 import math
-from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import sympy as sp
 from sympy.core.function import AppliedUndef
 from sympy.functions.elementary.piecewise import ExprCondPair
 
+from .atoms import MAX_DEPTH, MAX_NODES, applied, symbol
 from .operations import OPERATIONS, is_constant
-
-MAX_NODES = 50_000
-MAX_DEPTH = 100
-MAX_ORDER = 8
+from .tree import from_tree, to_tree
 
 
-def name_of(key: Any) -> str:
-    """The name of a symbol, a field or a string."""
-    name = key if isinstance(key, str) else getattr(key, "name", None)
-    if not isinstance(name, str):
-        raise TypeError(f"Expected a symbol, a field or a name. Received: {key!r}")
-    return name
+class Lowered(NamedTuple):
+    """An expression from a file, which is canonical already and must stay as it is."""
 
-
-def symbol(name: str) -> sp.Symbol:
-    return sp.Symbol(name, real=True)
-
-
-def applied(name: str, arguments: Sequence[sp.Expr], orders: Sequence[int] = ()) -> sp.Expr:
-    """The function `name`, differentiated `orders[i]` times in argument i, at `arguments`."""
-    orders = tuple(orders) or (0,) * len(arguments)
-    if sum(orders) > MAX_ORDER:
-        raise ValueError(f"'{name}' has a derivative of order above the limit of {MAX_ORDER}.")
-    return sp.Function(name, real=True, orders=orders)(*arguments)
-
-
-def atoms_of(expression: sp.Basic) -> list[sp.Expr]:
-    """The applied functions of a lowered expression, each after those in its arguments."""
-    nodes = sp.postorder_traversal(expression)
-    return list(dict.fromkeys(node for node in nodes if isinstance(node, AppliedUndef)))
+    expression: sp.Basic
 
 
 def check_size(expression: sp.Basic) -> None:
@@ -69,6 +46,8 @@ def as_expression(value: Any) -> sp.Basic:
 
 def lower(value: Any) -> sp.Basic:
     """Return the canonical form of an expression, or refuse one that we cannot evaluate."""
+    if isinstance(value, Lowered):
+        return value.expression
     expression = as_expression(value)
     check_size(expression)
     if expression.has(sp.Integral):
@@ -82,7 +61,8 @@ def lower(value: Any) -> sp.Basic:
     lowered = _fold_derivatives(expression.doit())
     check_size(lowered)
     _check_operations(lowered)
-    return lowered
+    # Exactly what a saved file gives back, down to the order of a sum, so that results agree.
+    return from_tree(to_tree(lowered))
 
 
 def _fold_derivatives(node: sp.Basic) -> sp.Basic:

@@ -1,6 +1,8 @@
 """The Gauss-Newton (Laplace) posterior, numerical error included, as a low-rank factor."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, fields
+from typing import Any
 
 import numpy as np
 import tensorflow as tf
@@ -9,6 +11,7 @@ from ..arrays import Array, Tensor
 from ..objective import Objective
 from ..residuals import State
 from ..residuals.evaluator import Slopes
+from ..residuals.state import Layout
 from .assessment import Assessment
 from .noise_networks import fit_to_residuals
 
@@ -33,12 +36,12 @@ class Posterior:
 
     @classmethod
     def of(cls, objective: Objective, found: Assessment) -> "Posterior":
-        state, fields = found.state, objective.trial.fields
-        spreads = np.array([found.spreads[field] for field in fields])
-        errors = np.array([found.numerical_error[field] for field in fields])
-        gauges = np.zeros((len(state.directions), len(fields)))
+        state, names = found.state, objective.trial.fields
+        spreads = np.array([found.spreads[field] for field in names])
+        errors = np.array([found.numerical_error[field] for field in names])
+        gauges = np.zeros((len(state.directions), len(names)))
         gauges[state.span(-2)] = np.diag(GAUGE_WIDTH * spreads * state.sizes)
-        gauges = gauges[:, [field in objective.gauges(state) for field in fields]]
+        gauges = gauges[:, [field in objective.gauges(state) for field in names]]
         # Far from convergence, one linear step sees only a part of the error.
         doubt = 1 + 3 * np.clip(np.log10(max(errors.max(), 1e-300) / 0.005), 0, 1)
         step, scatter = np.split(doubt * found.numerical, [1], axis=1)
@@ -53,14 +56,25 @@ class Posterior:
             elif term.likelihood is not None and not objective.noises[index].head_field:
                 laws[index] = fit_to_residuals(objective, state, index)
         floors = 0.4 * doubt * errors * spreads
-        others = [[found.statistical_error[field], found.pull_error[field]] for field in fields]
+        others = [[found.statistical_error[field], found.pull_error[field]] for field in names]
         totals = np.linalg.norm(np.column_stack([doubt * errors, others]), axis=1)
         return cls(state, np.hstack(columns), noisy, floors, spreads, totals, laws)
 
+    def to_arrays(self) -> dict[str, Array]:
+        arrays = {field.name: getattr(self, field.name) for field in fields(self)[1:]}
+        return arrays | {"columns": self.state.columns}
+
+    @classmethod
+    def from_arrays(cls, arrays: Mapping[str, Any], layout: Layout) -> "Posterior":
+        stored = {field.name: arrays[field.name] for field in fields(cls)[1:]}
+        state = State(layout, layout.read(), arrays["columns"])
+        stored["noisy"] = int(stored["noisy"])
+        return cls(state, **stored)
+
     def project(self, slopes: Slopes, distance: Tensor) -> tuple[Tensor, Tensor]:
         """For rows `distance` outside the domain: their factor, and their independent variance."""
-        factor = tf.matmul(slopes.jacobian, tf.constant(self.factor), transpose_a=True)
-        beyond = tf.maximum(distance, 0) * self.spreads[:, None]
+        factor = tf.matmul(slopes.jacobian, self.factor, transpose_a=True)
+        beyond = distance * self.spreads[:, None]
         independent = (tf.square(3 * beyond) + self.floors[:, None] ** 2) * slopes.sensitivity
         return factor, tf.reduce_sum(independent, 0)
 

@@ -2,10 +2,12 @@
 
 from typing import Any
 
+import keras
 import numpy as np
+import tensorflow as tf
 import tensorflow_probability as tfp
 
-from ..arrays import Tensor
+from ..arrays import Tensor, as_numbers
 from ..layers.sigma import SigmaNetwork
 
 tfb, tfd = tfp.bijectors, tfp.distributions
@@ -31,7 +33,7 @@ class Likelihood:
         return tfd.Normal(np.float64(0), np.float64(1))
 
     def predictive(self, mean: Tensor, scale: Tensor, tail: float) -> Any:
-        noise = tfd.BatchBroadcast(self.standard(tail), to_shape=mean.shape)
+        noise = tfd.BatchBroadcast(self.standard(tail), to_shape=tf.shape(mean))
         return tfd.TransformedDistribution(noise, tfb.Chain([tfb.Shift(mean), tfb.Scale(scale)]))
 
     def loss(self, misfit: Tensor, law: Tensor) -> Tensor:
@@ -39,11 +41,17 @@ class Likelihood:
         raise NotImplementedError
 
     def get_config(self) -> dict[str, Any]:
-        scale = self.known_scale if self.network is None else self.network
+        scale = (
+            None if self.known_scale is None else as_numbers(self.known_scale, "`scale`").tolist()
+        )
+        if self.network is not None:
+            scale = keras.saving.serialize_keras_object(self.network)
         return {"scale": scale, "independent": self.independent}
 
     @classmethod
     def from_config(cls, config: dict[str, Any]) -> "Likelihood":
+        if isinstance(config.get("scale"), dict):
+            config = config | {"scale": keras.saving.deserialize_keras_object(config["scale"])}
         return cls(**config)
 
 

@@ -5,6 +5,7 @@ from typing import Any
 import keras
 import numpy as np
 
+from ..distributions.config import law_from_config, law_to_config
 from ..problem.unknown import in_float64
 from .base import Likelihood
 
@@ -35,4 +36,10 @@ class Custom(Likelihood):
         return self.distribution
 
     def get_config(self) -> dict[str, Any]:
-        return super().get_config() | {"distribution": self.distribution}
+        return super().get_config() | {"distribution": law_to_config(self.distribution)}
+
+    @classmethod
+    def from_config(cls, config: dict[str, Any]) -> Likelihood:
+        return super().from_config(
+            config | {"distribution": law_from_config(config["distribution"])}
+        )

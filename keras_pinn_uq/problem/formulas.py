@@ -13,7 +13,7 @@ import tensorflow as tf
 
 from ..arrays import Array, Tensor
 from ..expressions import applied, atoms_of, evaluate, symbol
-from ..expressions.lowering import MAX_ORDER
+from ..expressions.atoms import MAX_ORDER
 
 
 class Formula(Protocol):

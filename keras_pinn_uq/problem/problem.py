@@ -12,8 +12,9 @@ from sympy.core.function import AppliedUndef
 
 from ..domains import Domain, Region
 from ..expressions import applied, atoms_of, lower, name_of, symbol
-from ..expressions.lowering import as_expression
+from ..expressions.lowering import Lowered, as_expression
 from .formulas import Formula, SymbolicFormula, TapeFormula
+from .points import index_of
 from .readings import Readings, clean_readings
 from .terms import Equation, Observed, Residual
 from .unknown import Unknown
@@ -116,6 +117,8 @@ class Problem:
                     raise ValueError("its readings had empty cells, so give the points as `at`.")
                 order = np.argsort(old.rows)
                 at = old.points[order]
+                if old.index is not None and old.index.empty and index_of(values) is not None:
+                    raise ValueError("the points' pandas index was not saved, so give `at` too.")
                 if old.index is not None and len(old.index) == len(at):
                     at = pd.DataFrame(at, old.index, list(self.domain.names))
                 series = np.cumsum(~old.follows)[order] if series is None else series
@@ -135,6 +138,9 @@ class Problem:
         with naming(f"Term '{name}'"):
             if isinstance(term, Residual):
                 return None
+            saved = getattr(term, "expression", getattr(term, "lhs", None))
+            if isinstance(saved, Lowered):
+                return saved
             if isinstance(term, Observed):
                 sides = [term.expression, 0]
             elif not isinstance(term, Equation):
@@ -221,9 +227,11 @@ class Problem:
             _refuse_constant(formula, self.parameters)
             along = None if term.along is None else name_of(term.along)
             scale = getattr(term.likelihood, "known_scale", None)
-            readings = clean_readings(
-                self.domain, formula.names, term.values, term.at, term.series, along, scale
-            )
+            readings = term.values
+            if not isinstance(readings, Readings):  # those from a file are clean already
+                readings = clean_readings(
+                    self.domain, formula.names, term.values, term.at, term.series, along, scale
+                )
             return Term(name, formula, term.likelihood, readings=readings, along=along)
         region = self.domain if term.on is None else term.on
         if not isinstance(region, Region) or region.domain != self.domain:

@@ -78,6 +78,11 @@ class Evaluator:
             self._traced[key] = function.get_concrete_function(*tf.nest.flatten(specs))
         return self._traced[key](*tf.nest.flatten(arguments))
 
+    def block(self, points: Tensor) -> Block:
+        """`(n, d)` points for an evaluator of one formula, within a graph."""
+        ones = tf.ones_like(points[:, 0])
+        return Block(tf.transpose(points), tf.stack([tf.size(ones), 0]), ones, tf.zeros_like(ones))
+
     def values(self, layout: Layout, vector: Tensor, block: Block) -> Tensor:
         *weights, parameters, offsets, sizes = tf.split(vector, layout.sizes)
         jets = {

@@ -55,6 +55,7 @@ class Loop(keras.callbacks.Callback):
         self.supervisor, self.objective = supervisor, supervisor.objective
         self.settings = Settings()
         self.validate: Callable[[int], Mapping[str, float]] = lambda epoch: {}
+        self.running = False
         self.failure: str | None = None
         self.compiled: dict[Any, Any] = {}
         self._epoch: Epoch | None = None
@@ -112,6 +113,8 @@ class Loop(keras.callbacks.Callback):
             logs["estimated_error"] = self._estimate
             outer = self.objective.outer_losses(self.objective.trial.layout().state())
             logs.update({f"{name}_loss": loss for name, loss in outer.items()})
+            if not self.objective.equations:
+                logs["loss"] = sum(outer.values())
         logs.update(self.validate(epoch))
         if self.supervisor.progress.read().verdict != Verdict.UNFINISHED:
             self.model.stop_training = True

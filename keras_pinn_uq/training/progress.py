@@ -11,6 +11,7 @@ import tensorflow as tf
 from ..arrays import Array
 
 HISTORY = 24
+STATUS = 32  # room for more entries: saved files fix the order, so add new ones last
 
 
 class Verdict(enum.IntEnum):
@@ -51,7 +52,7 @@ class Progress(keras.Layer):
         self.numbers, self.history, self.step = (
             self.add_weight(name=name, shape=(count,), initializer="zeros", trainable=False)
             for name, count in (
-                ("status", len(fields(Status))),
+                ("status", STATUS),
                 ("history", HISTORY),
                 ("step", size),
             )
@@ -59,7 +60,7 @@ class Progress(keras.Layer):
         self.built = True
 
     def read(self) -> Status:
-        return Status(*self.numbers.numpy().tolist())
+        return Status(*self.numbers.numpy()[: len(fields(Status))].tolist())
 
     def write(self, status: Status) -> None:
         store(self.numbers, np.array(list(asdict(status).values()), float))

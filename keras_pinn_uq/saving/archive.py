@@ -1,0 +1,107 @@
+"""A model's configuration, and the arrays that are stored beside it."""
+
+import contextlib
+import dataclasses
+import os
+import tempfile
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import keras
+import numpy as np
+
+from ..engine import Engine
+from ..exceptions import NotFiniteError
+from ..expressions.tree import from_tree, to_tree
+from ..inference.posterior import Posterior
+from ..problem import Problem
+from .keras_objects import object_from_config, object_to_config
+from .problem import (
+    INLINE,
+    problem_from_config,
+    problem_to_config,
+    readings_from_arrays,
+    readings_to_arrays,
+)
+
+FORMAT_VERSION = 1
+ARRAYS = "arrays.npz"
+
+
+class Saved(NamedTuple):
+    """What a file fixes, so that a later release's defaults cannot change what weights mean."""
+
+    problem: Problem
+    networks: dict[tuple[str, ...], Any]
+    exact_parts: dict[str, Any]
+    incomplete: list[str]  # terms whose readings are still to come from the arrays
+
+
+def to_config(engine: Engine) -> dict[str, Any]:
+    return {
+        "format": FORMAT_VERSION,
+        "problem": problem_to_config(engine.problem),
+        "networks": [
+            [list(fields), object_to_config(network, f"The network for {list(fields)}")]
+            for fields, network in engine.networks.items()
+        ],
+        "exact_parts": [[field, to_tree(part)] for field, part in engine.trial.exact_parts.items()],
+    }
+
+
+def from_config(config: Mapping[str, Any]) -> Saved:
+    version = config.get("format")
+    if not isinstance(version, int) or not 1 <= version <= FORMAT_VERSION:
+        raise ValueError(
+            f"The file has format version {version!r}, but this release reads versions up to "
+            f"{FORMAT_VERSION}. Upgrade keras_pinn_uq to open a newer one."
+        )
+    try:
+        terms = config["problem"]["terms"]
+        return Saved(
+            problem_from_config(config["problem"]),
+            {tuple(f): object_from_config(net, keras.Layer) for f, net in config["networks"]},
+            {field: from_tree(tree) for field, tree in config["exact_parts"]},
+            [term["name"] for term in terms if term.get("count", 0) > INLINE],
+        )
+    except (KeyError, TypeError, AttributeError, IndexError) as error:
+        raise ValueError(f"The model's configuration is damaged: {error!r}") from None
+
+
+def save_arrays(engine: Engine, folder: str) -> None:
+    arrays: dict[str, Any] = {}
+    for index, term in enumerate(engine.problem.terms.values()):
+        if term.readings is not None and len(term.readings.values) > INLINE:
+            columns = readings_to_arrays(term.readings)
+            arrays |= {f"{index}.{name}": column for name, column in columns.items()}
+    # A checkpoint in mid-training does without; its posterior is found again when asked for.
+    if not engine.loop.running:
+        with contextlib.suppress(NotFiniteError):
+            posterior = engine.posterior().to_arrays() | {"digest": np.array(engine.digest())}
+            arrays |= {f"posterior.{name}": array for name, array in posterior.items()}
+    np.savez(Path(folder, ARRAYS), **arrays)
+
+
+def load_arrays(engine: Engine, folder: str) -> None:
+    groups: dict[str, dict[str, Any]] = {}
+    with np.load(Path(folder, ARRAYS)) as stored:  # NumPy refuses Python objects by default
+        for key, array in stored.items():
+            group, _, name = key.partition(".")
+            groups.setdefault(group, {})[name] = array
+    for index, term in enumerate(list(engine.problem.terms.values())):
+        if term.name in engine.incomplete:
+            readings = readings_from_arrays(groups[str(index)], term.readings)
+            engine.replace_term(dataclasses.replace(term, readings=readings))
+    if arrays := groups.get("posterior"):
+        engine.stored = str(arrays["digest"]), lambda layout: Posterior.from_arrays(arrays, layout)
+
+
+@contextlib.contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """A temporary path that takes the place of `path` only if all goes well."""
+    path = path.resolve()
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=path.parent) as folder:
+        yield Path(folder, path.name)
+        os.replace(Path(folder, path.name), path)

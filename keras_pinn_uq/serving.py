@@ -1,0 +1,165 @@
+"""A SavedModel that needs TensorFlow alone."""
+
+import contextlib
+import dataclasses
+import os
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any
+
+import tensorflow as tf
+from tensorflow.core.protobuf import saved_model_pb2
+
+from .arrays import Tensor
+from .engine import Engine
+from .queries import SLOPE_BLOCK, VALUE_BLOCK, Quantity
+from .residuals.evaluator import Block
+
+OUTSIDE, PROBABILITY = "outside_domain", "probability"
+Outputs = list[tuple[str, Tensor]]
+
+
+class _Signatures:
+    """Each method maps one block of `(n, d)` points to named vectors."""
+
+    def __init__(self, engine: Engine, outputs: Mapping[str, Any]) -> None:
+        self.queries, self.domain, problem = engine.queries, engine.problem.domain, engine.problem
+        for name in outputs:
+            if not isinstance(name, str) or not name or name in problem.fields:
+                raise ValueError(f"An output needs a name that no field has. Received: {name!r}")
+        asked = {name: name for name in problem.fields} | dict(outputs)
+        self.wanted = {name: self.queries.resolve(quantity) for name, quantity in asked.items()}
+        self.terms = {n: self.queries.resolve(n) for n in problem.terms if n not in outputs}
+        self.observed = {n: q for n, q in self.terms.items() if problem.terms[n].readings}
+        posterior = engine.posterior()
+        self.state = posterior.state
+        self.posterior = dataclasses.replace(posterior, factor=tf.Variable(posterior.factor))
+
+    def mean(self, points: Tensor) -> Outputs:
+        layout, vector = self.state.layout, tf.constant(self.state.vector.numpy())
+        return [
+            (name, self.queries.evaluator(q.formula).values(layout, vector, self._block(q, points)))
+            for name, q in self.wanted.items()
+        ]
+
+    def serving_default(self, points: Tensor) -> Outputs:
+        found = [(OUTSIDE, self.domain.outside(points) > 0)]
+        for name, quantity in self.wanted.items():
+            law = self._law(quantity, points)
+            found += [(name, law.mean()), (f"{name}_stddev", law.stddev())]
+        return found
+
+    def quantile(self, points: Tensor, probability: Tensor) -> Outputs:
+        found = []
+        for name, quantity in (self.wanted | self.observed).items():
+            with contextlib.suppress(NotImplementedError):  # a user's law may have no quantile
+                found.append((name, self._law(quantity, points).quantile(probability)))
+        return found
+
+    def uncertainty(self, points: Tensor) -> Outputs:
+        found = []
+        for name, quantity in (self.wanted | self.terms).items():
+            value, aleatoric, epistemic = self._split(quantity, points)
+            found += [(name, value), (f"{name}_aleatoric", tf.sqrt(aleatoric))]
+            found.append((f"{name}_epistemic", tf.sqrt(epistemic)))
+        return found
+
+    def evidence(self, points: Tensor) -> Outputs:
+        found: Outputs = []
+        for name, quantity in self.terms.items():
+            if quantity.term is not None and self.queries.noises[quantity.term].evidential:
+                value, _, epistemic = self._split(quantity, points)
+                others = self.queries.evidential(quantity.term, points, epistemic, self.posterior)
+                names = (f"{name}_{part}" for part in ("gamma", "nu", "alpha", "beta"))
+                found += zip(names, (value, *others), strict=True)
+        return found
+
+    def _block(self, quantity: Quantity, points: Tensor) -> Block:
+        return self.queries.evaluator(quantity.formula).block(points)
+
+    def _split(self, quantity: Quantity, points: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        state, block = self.state, self._block(quantity, points)
+        arguments = tf.constant(state.vector.numpy()), block, tf.constant(state.columns, "int32")
+        slopes = self.queries.evaluator(quantity.formula).slopes(state.layout, *arguments)
+        return self.queries.split_block(quantity, points, slopes, self.posterior)
+
+    def _law(self, quantity: Quantity, points: Tensor) -> Any:
+        value, aleatoric, epistemic = self._split(quantity, points)
+        return self.queries.law(quantity, value, aleatoric + epistemic, self.posterior)
+
+
+def export(engine: Engine, path: str | os.PathLike[str], outputs: Mapping[str, Any]) -> None:
+    source, names = _Signatures(engine, outputs), list(engine.problem.domain.axes)
+    probability = PROBABILITY + "_" * (PROBABILITY in names)
+    inputs = dict.fromkeys(["serving_default", "mean", "uncertainty"], names)
+    inputs["quantile"] = [*names, probability]
+    if any(noise.evidential for noise in engine.objective.noises):
+        inputs["evidence"] = names
+    functions = {}
+    for key, own in inputs.items():
+        size = 4 * VALUE_BLOCK if key == "mean" else SLOPE_BLOCK
+        functions[key] = _in_blocks(getattr(source, key), len(names), len(own), size)
+    module = tf.Module()
+    module.captured = list({id(v): v for f in functions.values() for v in f.variables}.values())
+    options = tf.saved_model.SaveOptions(experimental_custom_gradients=False)
+    tf.saved_model.save(module, os.fspath(path), signatures=functions, options=options)
+    _name_inputs(Path(path, "saved_model.pb"), inputs)
+
+
+def _in_blocks(method: Callable[..., Outputs], dimension: int, inputs: int, size: int) -> Any:
+    """`method` for any number of points, a block at a time so that memory stays bounded."""
+
+    def serve(**columns: Tensor) -> dict[str, Tensor]:
+        vectors = [columns[_placeholder(index)] for index in range(inputs)]
+        shape = tf.shape(vectors[0])
+        for vector in vectors[1:]:  # a vector of length 1 is repeated
+            shape = tf.broadcast_dynamic_shape(shape, tf.shape(vector))
+        table = tf.stack([tf.broadcast_to(vector, shape) for vector in vectors], 1)
+        # Some operations fail on no points at all, so an empty request is given one.
+        table = tf.pad(table, [(0, tf.maximum(1 - shape[0], 0)), (0, 0)], constant_values=0.5)
+        names: dict[str, tf.DType] = {}
+
+        def block(start: Tensor, done: tf.TensorArray) -> tuple[Tensor, tf.TensorArray]:
+            rows = tf.ensure_shape(table[start : start + size], [None, inputs])
+            found = method(rows[:, :dimension], *tf.unstack(rows, axis=1)[dimension:])
+            names.update({name: value.dtype for name, value in found})
+            if len(names) < len(found):
+                raise ValueError(f"Two outputs would share a name: {[n for n, _ in found]}")
+            values = tf.stack([tf.cast(value, "float64") for _, value in found], 1)
+            return start + size, done.write(start // size, values)
+
+        done = tf.TensorArray("float64", 0, dynamic_size=True, infer_shape=False)
+        more = lambda start, _: start < tf.maximum(shape[0], 1)  # noqa: E731
+        values = tf.while_loop(more, block, (0, done), parallel_iterations=2)[1].concat()
+        values = tf.ensure_shape(values[: shape[0]], [None, len(names)])
+        pairs = zip(names.items(), tf.unstack(values, axis=1), strict=True)
+        return {name: tf.cast(value, dtype) for (name, dtype), value in pairs}
+
+    specs = {p: tf.TensorSpec([None], "float64", p) for p in map(_placeholder, range(inputs))}
+    return tf.function(serve, autograph=False).get_concrete_function(**specs)
+
+
+def _placeholder(index: int) -> str:
+    return f"input_{index:03}"
+
+
+def _name_inputs(file: Path, inputs: Mapping[str, list[str]]) -> None:
+    """Put the users' names on the inputs. TensorFlow itself would mangle or refuse `θ` or `T`."""
+    saved = saved_model_pb2.SavedModel.FromString(file.read_bytes())
+    graph = saved.meta_graphs[0]
+    for function in graph.graph_def.library.function:
+        for node in function.node_def:  # TFP's custom gradients would only draw warnings on loading
+            node.attr.pop("_gradient_op_type", None)
+    objects = graph.object_graph_def
+    holder = next(c.node_id for c in objects.nodes[0].children if c.local_name == "signatures")
+    for child in objects.nodes[holder].children:
+        names = inputs[child.local_name]
+        declared = graph.signature_def[child.local_name].inputs
+        tensors = [declared[_placeholder(index)].SerializeToString() for index in range(len(names))]
+        declared.clear()
+        for name, tensor in zip(names, tensors, strict=True):
+            declared[name].ParseFromString(tensor)
+        function = objects.nodes[child.node_id].bare_concrete_function
+        function.argument_keywords[:] = names
+        function.ClearField("function_spec")
+    file.write_bytes(saved.SerializeToString())
