@@ -1,6 +1,7 @@
 """Physics-informed neural networks that say how wrong they may be."""
 
 from . import callbacks, distributions, layers, likelihoods, losses, metrics, optimizers, plots
+from . import posteriors
 from .domains import Axis, Box
 from .exceptions import ConvergenceWarning, ExtrapolationWarning
 from .model import PINN
@@ -26,5 +27,6 @@ __all__ = [
     "losses",
     "metrics",
     "optimizers",
+    "posteriors",
     "plots",
 ]

@@ -87,16 +87,7 @@ class Engine:
         return self.stored[1](self.trial.layout())
 
     def distribution(self, quantity: Any, points: Any, joint: bool) -> Any:
-        several = isinstance(quantity, Sequence) and not isinstance(quantity, str)
-        queries = [self.queries.parse(q, points) for q in (quantity if several else [quantity])]
-        if not queries or (joint and not len(queries[0].points)):
-            raise ValueError("There is nothing to describe: no quantity or no point was given.")
-        if joint:
-            return self.queries.joint(queries, self.posterior())
-        if len({query.shape for query in queries}) > 1:
-            raise ValueError("The quantities differ in shape; ask for each by itself.")
-        shape = (len(queries), *queries[0].shape) if several else queries[0].shape
-        return self.queries.marginal(queries, shape, self.posterior())
+        return self.queries.describe(*self.queries.parse_all(quantity, points, joint), self.posterior())
 
     def verdict(self) -> Verdict:
         status = self.progress.read()

@@ -1,6 +1,8 @@
 """Functions of tensors as graphs."""
 
-from collections.abc import Callable
+import contextlib
+import logging
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import tensorflow as tf
@@ -25,3 +27,17 @@ def graph(function: Callable[..., Any], compiled: bool = False) -> Callable[...,
         return traces[key](*tensors)
 
     return call
+
+
+@contextlib.contextmanager
+def quiet(text: str) -> Iterator[None]:
+    """Drop the messages of TensorFlow that contain `text`."""
+
+    def keep(record: logging.LogRecord) -> bool:
+        return text not in record.getMessage()
+
+    tf.get_logger().addFilter(keep)
+    try:
+        yield
+    finally:
+        tf.get_logger().removeFilter(keep)

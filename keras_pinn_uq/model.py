@@ -11,8 +11,9 @@ from typing import Any
 
 import keras
 import numpy as np
+import pandas as pd
 
-from . import serving
+from . import design, serving
 from .arrays import Array, Tensor, as_numbers
 from .engine import Engine, one_blas_thread
 from .exceptions import ConvergenceWarning
@@ -254,6 +255,15 @@ class PINN(keras.Model):
     def report(self) -> Report:
         """Whether the fit converged and why, its errors and residuals, and the parameters."""
         return self.engine.report()
+
+    def suggest(
+        self, quantity: Any, term: str, candidates: Any, count: int = 1, at: Any = None
+    ) -> pd.DataFrame:
+        """The `count` candidate points at which to read `term`, to learn the most of `quantity`.
+
+        A quantity that varies is judged at the points `at`, by default over the whole domain.
+        """
+        return design.suggest(self.engine, quantity, term, candidates, count, at)
 
     def update(
         self, term: str, values: Any, at: Any = None, series: Any = None, scale: Any = None

@@ -46,6 +46,7 @@ class Objective:
             and not any(a.name in self.solved_fields for a in self.terms[index].formula.atoms)
         ]
         self.equations = [index for index in self.regions if index not in self.side]
+        self.prior_shifts = np.zeros(len(trial.parameters))  # an ensemble member's perturbation
         self._gauges: list[str] | None = None
 
     def inner_count(self, state: State) -> int:

@@ -97,7 +97,7 @@ class Queries:
                 f"{outside.sum()} of {outside.size} points are outside the domain, such as "
                 f"{self.domain.describe(located[np.argmax(outside)])}. No equation holds there.",
                 ExtrapolationWarning,
-                stacklevel=4,
+                stacklevel=6,
             )
         return Query(found.formula, found.term, found.link, located, shape)
 
@@ -173,39 +173,56 @@ class Queries:
         gamma, nu, alpha, beta = (np.reshape(each, query.shape) for each in (values, *others))
         return NormalInverseGamma(gamma, nu, alpha, beta)
 
-    def marginal(
-        self, queries: Sequence[Query], shape: tuple[int, ...], posterior: Posterior
-    ) -> Any:
-        means, aleatoric, epistemic = np.hstack([self.split(query, posterior) for query in queries])
-        quantity: Quantity = queries[0]
-        if len(queries) > 1:
-            link = Link(*(member.reshape(shape) for member in _link(queries)))
-            quantity = Quantity(quantity.formula, None, link)
-        return self.law(
-            quantity, means.reshape(shape), (aleatoric + epistemic).reshape(shape), posterior
-        )
+    def parse_all(self, quantity: Any, points: Any, joint: bool) -> tuple[list[Query], Any]:
+        """One quantity or a list of them, and the batch shape; that is None if `joint`."""
+        several = isinstance(quantity, Sequence) and not isinstance(quantity, str)
+        queries = [self.parse(each, points) for each in (quantity if several else [quantity])]
+        if not queries or (joint and not len(queries[0].points)):
+            raise ValueError("There is nothing to describe: no quantity or no point was given.")
+        shape = (len(queries), *queries[0].shape) if several else queries[0].shape
+        return queries, None if joint else shape
 
-    def joint(self, queries: Sequence[Query], posterior: Posterior) -> Any:
+    def link_of(self, queries: Sequence[Query]) -> Link:
+        """An entry for each point of each query."""
+        counts = [len(query.points) for query in queries]
+        return Link(*np.repeat([query.link for query in queries], counts, axis=0).T)
+
+    def projected(self, queries: Sequence[Query], posterior: Posterior) -> list[Array]:
+        """The values, their covariance factor, and their further independent variance."""
         blocks = [
             (slopes.values, *posterior.project(slopes, self.domain.outside(points)))
             for query in queries
             for points, slopes in self.slopes(query, posterior.state)
         ]
-        means, factor, independent = (np.concatenate(part) for part in zip(*blocks, strict=True))
+        return [np.concatenate(part) for part in zip(*blocks, strict=True)]
+
+    def describe(
+        self,
+        queries: Sequence[Query],
+        shape: tuple[int, ...] | None,
+        posterior: Posterior,
+        values: Array | None = None,
+        extra: Array | None = None,
+    ) -> Any:
+        """The distribution; optionally about other `values`, with `extra` columns in its factor."""
+        link = self.link_of(queries)
+        if shape is not None:
+            own, aleatoric, epistemic = np.hstack([self.split(q, posterior) for q in queries])
+            variances = aleatoric + epistemic + (0 if extra is None else np.sum(extra**2, 1))
+            quantity: Quantity = queries[0]
+            if len(queries) > 1:
+                quantity = Quantity(quantity.formula, None, Link(*(m.reshape(shape) for m in link)))
+            values = own if values is None else values
+            return self.law(quantity, values.reshape(shape), variances.reshape(shape), posterior)
+        own, factor, independent = self.projected(queries, posterior)
+        factor = factor if extra is None else np.hstack([factor, extra])
         independent += np.concatenate([self.noise(q.term, q.points, posterior) for q in queries])
         independent += 1e-14 * np.sum(factor**2, 1) + 1e-300  # keeps the density defined
-        link = _link(queries)
-        centres, slopes = link.invert(means)
+        centres, slopes = link.invert(own if values is None else values)
         law = tfd.MultivariateNormalDiagPlusLowRankCovariance(
             centres, independent / slopes**2, factor / slopes[:, None]
         )
         return Linked(law, link) if link.kind.any() else law
-
-
-def _link(queries: Sequence[Query]) -> Link:
-    """An entry for each point of each query."""
-    counts = [len(query.points) for query in queries]
-    return Link(*np.repeat([query.link for query in queries], counts, axis=0).T)
 
 
 def central_interval(law: Any, level: float) -> tuple[Array, Array]:

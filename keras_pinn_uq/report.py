@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from .diagnostics import flags
 from .inference import Assessment
 from .objective import Objective
 from .training.progress import Verdict
@@ -82,6 +83,11 @@ def build_report(
         "its band is wide. Its differences and derivatives are determined."
         for name in gauges
     ]
+    for index in objective.observed:
+        name, readings = objective.terms[index].name, objective.readings_of(index)
+        unit_points = objective.trial.domain.to_unit(readings.points)
+        likelihood, fit = objective.noises[index].likelihood, found.noise_fits[name]
+        notes += [f"'{name}': {flag}" for flag in flags(readings, unit_points, likelihood, fit)]
     reason = explain(verdict, found, tolerance, failure)
     if found.undetermined and verdict != Verdict.UNDETERMINED:
         reason += " " + _undetermined(objective, found)

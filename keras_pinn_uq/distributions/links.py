@@ -28,6 +28,9 @@ class Link(NamedTuple):
         exponential = sp.exp(int(np.sign(self.scale)) * free)
         return self.shift + self.scale * (free, exponential, logistic)[self.kind]
 
+    def apply(self, free: Tensor) -> Tensor:
+        return np.array(LinkBijector(self).forward(tf.constant(free, "float64")))
+
     def invert(self, values: Tensor) -> tuple[Tensor, Tensor]:
         """The unconstrained values, and the slopes d value / d free there, in their own kind."""
         bijector = LinkBijector(self)

@@ -33,6 +33,7 @@ class Assessment:
     reach: float = 0.0  # the pull, over the longest step that a linear model is trusted for
     free_fields: list[str] = field(default_factory=list)  # that the equations leave freedom in
     undetermined: list[str] = field(default_factory=list)  # fields and parameters
+    constrained: bool = False  # whether equations say something of the inferred values
     noise_fits: dict[str, NoiseFit] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
@@ -47,6 +48,11 @@ class Assessment:
     @property
     def relative_residual(self) -> float:
         return np.sqrt(self.loss) / max(self.spreads.values())
+
+    @property
+    def unseen_error(self) -> float:
+        """A guess at the error behind a residual that no step of this network would reduce."""
+        return 3 * min(self.relative_residual, 1) * float(np.clip(2 - 4 * self.reducible, 0, 1)) ** 2
 
     def parameter_errors(self) -> tuple[Array, Array, Array]:
         """For each unconstrained parameter: the pull, and numerical and statistical deviations."""

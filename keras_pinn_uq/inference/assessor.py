@@ -80,6 +80,7 @@ class _LinearModel:
         step = -self.factor.solve(gradient)
         result.reducible = -float(gradient @ step) / max(result.loss, 1e-300)
         sizes = np.concatenate([np.hypot(r, np.median(np.abs(r))) for r in self.residuals.values()])
+        sizes *= np.sqrt(max(1 - result.reducible, 0.1))  # what the step would leave of them
         sizes = np.pad(sizes, (0, len(self.linear.residuals) - len(sizes)))
         signs = self.rng.choice([-1.0, 1.0], (len(sizes), draws)) / np.sqrt(draws)
         pulls = np.asarray(self.linear.pull(sizes[:, None] * signs))
@@ -112,13 +113,15 @@ class _LinearModel:
                 models.append(ReadingsModel(readings, noise, rows[:, :size], misfit))
                 shifts.append(rows[:, size:])
         priors = [mode.prior for mode in modes]
-        regression, solution = regress(models, self._constraints(basis), priors)
+        constraints = self._constraints(basis)
+        regression, solution = regress(models, constraints, priors)
+        result.constrained = bool(constraints)
         result.pull = basis @ solution.mean
         result.noise, result.rest = basis @ solution.noise, basis @ solution.rest
         if shifts and errors.size:
             errors += basis @ regression.response(solution, shifts)
         for position, (index, model) in enumerate(zip(objective.observed, models, strict=True)):
-            result.noise_fits[objective.terms[index].name] = model.result(solution, position)
+            result.noise_fits[objective.terms[index].name] = model.result(solution, regression.sources[position], position)
 
     def _record_losses(self, residuals: Mapping[int, Array]) -> None:
         terms = self.objective.terms
@@ -149,7 +152,8 @@ class _LinearModel:
         for index, name in enumerate(trial.parameters):
             direction = np.eye(1, self.total, state.span(-3).start + index)[0]
             unknown = trial.problem.unknowns[name]
-            modes.append(freedom.parameter_mode(unknown, state.parameters[index], direction))
+            free = state.parameters[index] - self.objective.prior_shifts[index]
+            modes.append(freedom.parameter_mode(unknown, free, direction))
         for index, part in enumerate(trial.parts):
             if part.inferred:
                 probes = self._latent_probes(list(part.fields))

@@ -1,7 +1,6 @@
 """The ways in which a solution can change while it still satisfies its equations."""
 
 import functools
-from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -75,7 +74,12 @@ def field_modes(span: slice, probes: Probes) -> Modes:
 
 
 def parameter_mode(unknown: Unknown, free: float, direction: Array) -> Modes:
-    """One parameter, under a quadratic model of its prior about its present value."""
+    centre, width = quadratic_prior(unknown, free)
+    return Modes(direction[:, None], Prior(np.array([centre]), lambda _: np.array([[width]])))
+
+
+def quadratic_prior(unknown: Unknown, free: float) -> tuple[float, float]:
+    """The centre, relative to `free`, and width of a normal law that matches the prior there."""
     width = VAGUE_LOG if unknown.bounded else VAGUE_LINEAR * max(1, abs(free))
     centre = 0.0
     if unknown.prior is not None:
@@ -85,7 +89,7 @@ def parameter_mode(unknown: Unknown, free: float, direction: Array) -> Modes:
         # In a heavy tail the curvature is no guide, and the slope limits the step instead.
         precision = curvature if curvature > width**-2 else max(slope**2, width**-2)
         width, centre = precision**-0.5, slope / precision
-    return Modes(direction[:, None], Prior(np.array([centre]), lambda _: np.array([[width]])))
+    return centre, width
 
 
 def _smooth_prior(shapes: Array, probes: Probes) -> Prior:
@@ -102,8 +106,7 @@ def _smooth_prior(shapes: Array, probes: Probes) -> Prior:
         kept = variances > 1e-14 * variances[-1]
         return vectors[:, kept] * np.sqrt(variances[kept])
 
-    typed: Callable[[float], Array] = root
-    return Prior(-present, typed, typical=max(1.0, float(rms(probes.values))))
+    return Prior(-present, root, typical=max(1.0, float(rms(probes.values))))
 
 
 def rational_quadratic(squared_distance: Array, length: float) -> Array:

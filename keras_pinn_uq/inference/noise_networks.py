@@ -18,7 +18,8 @@ def fit_to_readings(objective: Objective, found: Assessment) -> bool:
     domain, changed = objective.trial.domain, False
     for index in objective.observed:
         noise, fit = objective.noises[index], found.noise_fits[objective.terms[index].name]
-        if noise.network is None or noise.network.frozen:
+        known = objective.readings_of(index).scale is not None
+        if noise.network is None or noise.network.frozen or known:
             continue
         rng, points = np.random.default_rng(0), objective.readings_of(index).points
         knots = domain.to_unit(domain.sample(64 if domain.dimension == 1 else 192, rng))

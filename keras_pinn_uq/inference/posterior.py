@@ -16,6 +16,20 @@ from .assessment import Assessment
 from .noise_networks import fit_to_residuals
 
 GAUGE_WIDTH = 10  # of a constant that nothing fixes, in spreads of its field
+FLOOR = 0.4  # of the rms numerical error, added everywhere for what a linear step misplaces
+
+
+def numerical_factor(objective: Objective, found: Assessment) -> tuple[Array, float]:
+    """Columns for the residuals' scatter, their step and free constants; and the doubt in them."""
+    state, names = found.state, objective.trial.fields
+    # Far from convergence, one linear step sees only a part of the error.
+    error = max(*found.numerical_error.values(), 1e-300)
+    doubt = 1 + 3 * float(np.clip(np.log10(error / 0.01), 0, 1))
+    gauges = np.zeros((len(state.directions), len(names)))
+    spreads = np.array([found.spreads[name] for name in names])
+    gauges[state.span(-2)] = np.diag(GAUGE_WIDTH * spreads * state.sizes)
+    gauges = gauges[:, [name in objective.gauges(state) for name in names]]
+    return np.hstack([doubt * np.roll(found.numerical, -1, axis=1), gauges]), doubt
 
 
 @dataclass(frozen=True)
@@ -37,27 +51,22 @@ class Posterior:
     @classmethod
     def of(cls, objective: Objective, found: Assessment) -> "Posterior":
         state, names = found.state, objective.trial.fields
-        spreads = np.array([found.spreads[field] for field in names])
-        errors = np.array([found.numerical_error[field] for field in names])
-        gauges = np.zeros((len(state.directions), len(names)))
-        gauges[state.span(-2)] = np.diag(GAUGE_WIDTH * spreads * state.sizes)
-        gauges = gauges[:, [field in objective.gauges(state) for field in names]]
-        # Far from convergence, one linear step sees only a part of the error.
-        doubt = 1 + 3 * np.clip(np.log10(max(errors.max(), 1e-300) / 0.005), 0, 1)
-        step, scatter = np.split(doubt * found.numerical, [1], axis=1)
-        columns = [found.noise, scatter, step, found.rest, found.pull[:, None], gauges]
+        spreads = np.array([found.spreads[name] for name in names])
+        numerical, doubt = numerical_factor(objective, found)
+        columns = [found.noise, numerical, found.rest, found.pull[:, None]]
         # An evidential equation's residual spread, carried to the fields, counts as noise.
         evidential = any(objective.noises[index].evidential for index in objective.regions)
-        noisy = found.noise.shape[1] + evidential * scatter.shape[1]
+        noisy = found.noise.shape[1] + evidential * max(found.numerical.shape[1] - 1, 0)
         laws = np.zeros((len(objective.terms), 2))
         for index, term in enumerate(objective.terms):
             if fit := found.noise_fits.get(term.name):
                 laws[index] = fit.multiple, fit.tail
             elif term.likelihood is not None and not objective.noises[index].head_field:
                 laws[index] = fit_to_residuals(objective, state, index)
-        floors = 0.4 * doubt * errors * spreads
-        others = [[found.statistical_error[field], found.pull_error[field]] for field in names]
-        totals = np.linalg.norm(np.column_stack([doubt * errors, others]), axis=1)
+        errors = doubt * np.array([found.numerical_error[name] for name in names])
+        floors = np.hypot(FLOOR * errors, found.unseen_error) * spreads
+        others = [[found.statistical_error[name], found.pull_error[name]] for name in names]
+        totals = np.hypot(np.linalg.norm(np.column_stack([errors, others]), axis=1), found.unseen_error)
         return cls(state, np.hstack(columns), noisy, floors, spreads, totals, laws)
 
     def to_arrays(self) -> dict[str, Array]:

@@ -9,7 +9,7 @@ from ..arrays import Array, rms
 from ..likelihoods.density import density, most_likely
 from ..noise import Noise
 from ..problem.readings import Readings
-from .regression import Prior, Regression, Solution, Source
+from .regression import Colouring, Prior, Regression, Solution, Source, widening
 
 EXACT = 1e-6  # the least noise of a reading, relative to their spread
 ROUNDS = 8
@@ -26,6 +26,8 @@ class NoiseFit:
     errors: Array  # reading minus prediction, in standard deviations
     squares: Array  # squared errors in the readings' units, with outliers weighted down
     leverages: Array
+    scales: Array  # of each reading's law
+    source: Colouring  # the normal noise that carries as much information
 
 
 class ReadingsModel:
@@ -35,7 +37,7 @@ class ReadingsModel:
         self.likelihood, self.design, self.misfit = noise.likelihood, design, misfit
         self.per_reading = readings.scale is not None
         published = self.likelihood.objective is not None and noise.network is not None
-        self.known = self.likelihood.known_scale is not None or published
+        self.known = self.per_reading or self.likelihood.known_scale is not None or published
         self.shape = np.asarray(noise.shape(readings.points))
         self.shape = self.shape if readings.scale is None else readings.scale
         self.follows = readings.follows & (not self.likelihood.independent)
@@ -64,7 +66,7 @@ class ReadingsModel:
         misfit = -fitted - scale * self.weights * away / law.information
         return Source(self.design, misfit, scale / np.sqrt(law.information), None, follows)
 
-    def result(self, solution: Solution, position: int) -> NoiseFit:
+    def result(self, solution: Solution, source: Source, position: int) -> NoiseFit:
         deviation = 1.0
         if self.robust:
             deviation = density(self.likelihood, self.tail).deviation
@@ -79,6 +81,12 @@ class ReadingsModel:
             errors / (deviation * self.multiple * self.shape),
             self.weights * errors**2,
             self._leverages(solution),
+            self.multiple * self.shape,
+            Colouring(
+                source.scale * solution.multiples[position] * widening(solution.freedoms[position]),
+                self.follows,
+                float(solution.correlations[position]),
+            ),
         )
 
     def _leverages(self, solution: Solution) -> Array:

@@ -7,6 +7,7 @@ the fields' priors) are averaged over, so that doubt about them widens the resul
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 from scipy import linalg, special
@@ -16,11 +17,32 @@ from ..arrays import Array
 CORRELATIONS = 1 - np.array(
     [1, 0.75, 0.55, 0.4, 0.28, 0.2, 0.13, 0.08, 0.05, 0.03, 0.015, 7e-3, 3e-3, 1e-3, 3e-4]
 )
-CORRELATED_ODDS = 1 / 3  # prior odds that a series is correlated at all
+CORRELATED_ODDS = 0.5  # prior odds that a series is correlated at all
 LENGTHS = np.geomspace(4, 0.04, 14)  # in half-axes
 MOST_CANDIDATES = 48
 
 Choice = tuple[int, ...]  # an index into LENGTHS, then one into CORRELATIONS for each source
+
+
+@dataclass(frozen=True)
+class Colouring:
+    """Noise of standard deviation `scale`, autoregressive where a row `follows` the one before."""
+
+    scale: Array
+    follows: Any
+    correlation: float
+
+    def whitened(self, rows: Array) -> Array:
+        rows = rows / self.scale[:, None]
+        if self.correlation:
+            later, fresh = np.flatnonzero(self.follows), np.sqrt(1 - self.correlation**2)
+            rows[later] = (rows[later] - self.correlation * rows[later - 1]) / fresh
+        return rows
+
+    def coloured(self, white: Array) -> Array:
+        carried = self.correlation * self.follows
+        bands = np.stack([np.ones(len(white)), -np.roll(carried, -1)])
+        return self.scale * linalg.solve_banded((1, 0), bands, white * np.sqrt(1 - carried**2))
 
 
 @dataclass
@@ -37,17 +59,10 @@ class Source:
         if self.follows is None or self.follows.sum() < 4:
             return 1
         longest = np.diff(np.flatnonzero(np.r_[~self.follows, True])).max()
-        return int(np.sum(min(1 / longest, 0.08) <= 1 - CORRELATIONS))
+        return int(np.sum(min(1 / longest, 0.045) <= 1 - CORRELATIONS))
 
     def whiten(self, rows: Array, correlation: float) -> Array:
-        rows = rows / self.scale[:, None]
-        if correlation:
-            assert self.follows is not None
-            later = np.flatnonzero(self.follows)
-            rows[later] = (rows[later] - correlation * rows[later - 1]) / np.sqrt(
-                1 - correlation**2
-            )
-        return rows
+        return Colouring(self.scale, self.follows, correlation).whitened(rows)
 
     def reduced(self, index: int) -> tuple[Array, float]:
         """A triangle with the Gram matrix of whitened [design, misfit]; the whitening's log det."""
@@ -123,7 +138,7 @@ class Regression:
             product = source.whiten(source.design, correlation).T @ source.whiten(
                 shift, correlation
             )
-            pull -= product / (solution.multiples[index] * _widening(solution.freedoms[index])) ** 2
+            pull -= product / (solution.multiples[index] * widening(solution.freedoms[index])) ** 2
         return solution.factor @ (solution.factor.T @ pull)
 
     def _fit(self, choice: Choice, near: Solution | None) -> Solution:
@@ -180,7 +195,7 @@ class Regression:
                 break
         _, _, z = posterior(multiples)
         freedoms = np.where(self.learned, freedoms, np.inf)
-        widened = multiples * _widening(freedoms)
+        widened = multiples * widening(freedoms)
         _, inverse, _ = posterior(widened)
         seen = [s[:, :-1] @ inverse / m for s, m in zip(systems, widened, strict=True)]
         noisy = [
@@ -203,7 +218,7 @@ class Regression:
         return Solution(mean, noise, rest, multiples, freedoms, correlations, amplitudes, evidence)
 
 
-def _widening(freedoms: Array) -> Array:
+def widening(freedoms: Array) -> Array:
     """The factor that gives a normal law the 95% interval of Student's t."""
     return special.stdtrit(np.clip(freedoms, 1.5, 1e9), 0.975) / special.ndtri(0.975)
 

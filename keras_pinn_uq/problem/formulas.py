@@ -1,10 +1,8 @@
 """A term as a pointwise function of coordinates, parameters and the fields' derivatives."""
 
-import contextlib
 import itertools
-import logging
 import math
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Protocol
 
 import numpy as np
@@ -14,6 +12,7 @@ import tensorflow as tf
 from ..arrays import Array, Tensor
 from ..expressions import applied, atoms_of, evaluate, symbol
 from ..expressions.atoms import MAX_ORDER
+from ..graphs import quiet
 
 
 class Formula(Protocol):
@@ -70,7 +69,8 @@ class TapeFormula:
 
     def _run(self, leaves: Mapping[str, Tensor], polynomial: Callable[..., Tensor]) -> Tensor:
         at = {name: tf.identity(leaves[name]) for name in self.coordinates}
-        with _quiet_tape(), tf.GradientTape(persistent=True) as tape:
+        # TensorFlow advises against gradients inside a tape, but higher derivatives need them.
+        with quiet("persistent tape"), tf.GradientTape(persistent=True) as tape:
             tape.watch(list(at.values()))
             shifts = {name: x - tf.stop_gradient(x) for name, x in at.items()}
             # A smooth zero keeps every further derivative a tensor instead of None.
@@ -148,17 +148,3 @@ def _count(columns: Mapping[str, Array]) -> int:
 def _monomial(shifts: Mapping[str, Tensor], names: Sequence[str], orders: Sequence[int]) -> Tensor:
     pairs = zip(names, orders, strict=True)
     return math.prod(shifts[name] / k for name, order in pairs for k in range(1, order + 1))
-
-
-@contextlib.contextmanager
-def _quiet_tape() -> Iterator[None]:
-    """Drop TensorFlow's advice against gradients inside a tape: higher derivatives need them."""
-
-    def keep(record: logging.LogRecord) -> bool:
-        return "persistent tape" not in record.getMessage()
-
-    tf.get_logger().addFilter(keep)
-    try:
-        yield
-    finally:
-        tf.get_logger().removeFilter(keep)

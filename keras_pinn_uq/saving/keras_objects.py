@@ -23,7 +23,7 @@ def object_to_config(instance: Any, what: str) -> dict[str, Any]:
     return json.loads(text)  # no tuples: Keras would wrap them when it serializes this again
 
 
-def object_from_config(config: dict[str, Any], kind: type) -> Any:
+def object_from_config(config: dict[str, Any], kind: Any) -> Any:
     instance = keras.saving.deserialize_keras_object(config)
     if not isinstance(instance, kind):
         raise ValueError(f"expected a {kind.__name__}, but the file holds {type(instance)}.")

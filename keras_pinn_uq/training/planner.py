@@ -49,10 +49,10 @@ class Planner:
         if status.due or status.anchored:
             step = self.progress.step.numpy()[state.directions]
             if status.anchored:
-                anchors = self._anchors(state, step * status.due, settings, status)
+                anchors = self.anchors(state, step * status.due, settings, status)
                 step[: state.solved] = 0
             if status.due:
-                state = self._jump(state, step, settings, status)
+                state = self.jump(state, step, settings, status)
                 state.layout.write(state.vector)
         self.progress.write(replace(status, due=0, verdict=Verdict.UNFINISHED))
         return state, self.rows(state, settings, status) | anchors
@@ -101,7 +101,7 @@ class Planner:
             self._drawn = key, objective.draw(state, counts, rng, self.window(status))
         return self._drawn[1]
 
-    def _jump(self, state: State, step: Array, settings: Settings, status: Status) -> State:
+    def jump(self, state: State, step: Array, settings: Settings, status: Status) -> State:
         """Move the unknowns; the solved weights follow as far as the linear model holds."""
         if not self.objective.equations or not step[: state.solved].any():
             return state.moved(step)
@@ -126,7 +126,7 @@ class Planner:
         values = batch.split(batch.values(state))
         return {index: row._replace(targets=values[index]) for index, row in rows.items()}
 
-    def _anchors(
+    def anchors(
         self, state: State, step: Array, settings: Settings, status: Status
     ) -> dict[int, Rows]:
         """Rows that draw the networks to the linear posterior's mean, where equations leave room.

@@ -94,8 +94,8 @@ class Supervisor:
         verdict: Verdict | None = Verdict.UNFINISHED if early else self._judge(found, settings)
         # A compromise between conflicting equations has a tiny estimated error too. Unlike a
         # true solution's, its residual is neither small nor reducible.
-        small = found.relative_residual < 10 * settings.tolerance
-        if verdict != Verdict.UNFINISHED and (small or found.reducible > 0.3):
+        small = found.relative_residual < min(settings.tolerance, TRUSTED) / 2
+        if verdict != Verdict.UNFINISHED and (small or found.reducible > 0.5):
             verdict = self._judge(self.thorough(), settings)
             found = self.thorough() if verdict != Verdict.UNFINISHED else found
         else:
