@@ -1,6 +1,30 @@
-"""Scores of a prediction against the truth: NumPy functions of `(truth, prediction)`."""
+"""Scores against the truth: functions of `(truth, prediction)` or `(truth, distribution)`."""
 
 from .divergence import jensen_shannon
 from .errors import max_error, mean_residual, mse, nrmse, relative_l2, rmse
+from .scores import (
+    calibration_curve,
+    calibration_error,
+    coverage,
+    crps,
+    interval_score,
+    nll,
+    sharpness,
+)
 
-__all__ = ["jensen_shannon", "max_error", "mean_residual", "mse", "nrmse", "relative_l2", "rmse"]
+__all__ = [
+    "calibration_curve",
+    "calibration_error",
+    "coverage",
+    "crps",
+    "interval_score",
+    "jensen_shannon",
+    "max_error",
+    "mean_residual",
+    "mse",
+    "nll",
+    "nrmse",
+    "relative_l2",
+    "rmse",
+    "sharpness",
+]
