@@ -6,5 +6,6 @@
 
 from .lines import band, history, noise
 from .maps import solution_maps, uncertainty_maps
+from .posterior import calibration, pairs
 
-__all__ = ["band", "history", "noise", "solution_maps", "uncertainty_maps"]
+__all__ = ["band", "calibration", "history", "noise", "pairs", "solution_maps", "uncertainty_maps"]
