@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import functools
 import os
 from collections.abc import Callable, Mapping
 from pathlib import Path
@@ -17,6 +18,7 @@ from .residuals.evaluator import Block
 
 OUTSIDE, PROBABILITY = "outside_domain", "probability"
 Outputs = list[tuple[str, Tensor]]
+Method = Callable[..., Outputs]
 
 
 class _Signatures:
@@ -95,10 +97,10 @@ def export(engine: Engine, path: str | os.PathLike[str], outputs: Mapping[str, A
     inputs["quantile"] = [*names, probability]
     if any(noise.evidential for noise in engine.objective.noises):
         inputs["evidence"] = names
-    functions = {}
-    for key, own in inputs.items():
-        size = 4 * VALUE_BLOCK if key == "mean" else SLOPE_BLOCK
-        functions[key] = _in_blocks(getattr(source, key), len(names), len(own), size)
+    functions = {
+        key: _signature(getattr(source, key), len(names), len(own), light=key == "mean")
+        for key, own in inputs.items()
+    }
     module = tf.Module()
     module.captured = list({id(v): v for f in functions.values() for v in f.variables}.values())
     options = tf.saved_model.SaveOptions(experimental_custom_gradients=False)
@@ -106,37 +108,63 @@ def export(engine: Engine, path: str | os.PathLike[str], outputs: Mapping[str, A
     _name_inputs(Path(path, "saved_model.pb"), inputs)
 
 
-def _in_blocks(method: Callable[..., Outputs], dimension: int, inputs: int, size: int) -> Any:
-    """`method` for any number of points, a block at a time so that memory stays bounded."""
+def _signature(method: Method, dimension: int, inputs: int, light: bool) -> Any:
+    """`method` for any number of points.
+
+    A `light` method costs less than a loop's bookkeeping, so it gets a branch for requests that
+    fit in one block. For the others, a second copy of the graph would only enlarge the file.
+    """
+
+    def on_rows(rows: Tensor) -> dict[str, Tensor]:
+        found = method(rows[:, :dimension], *tf.unstack(rows, axis=1)[dimension:])
+        if len(dict(found)) < len(found):
+            raise ValueError(f"Two outputs would share a name: {[n for n, _ in found]}")
+        return dict(found)
 
     def serve(**columns: Tensor) -> dict[str, Tensor]:
         vectors = [columns[_placeholder(index)] for index in range(inputs)]
-        shape = tf.shape(vectors[0])
-        for vector in vectors[1:]:  # a vector of length 1 is repeated
-            shape = tf.broadcast_dynamic_shape(shape, tf.shape(vector))
-        table = tf.stack([tf.broadcast_to(vector, shape) for vector in vectors], 1)
-        # Some operations fail on no points at all, so an empty request is given one.
-        table = tf.pad(table, [(0, tf.maximum(1 - shape[0], 0)), (0, 0)], constant_values=0.5)
-        names: dict[str, tf.DType] = {}
-
-        def block(start: Tensor, done: tf.TensorArray) -> tuple[Tensor, tf.TensorArray]:
-            rows = tf.ensure_shape(table[start : start + size], [None, inputs])
-            found = method(rows[:, :dimension], *tf.unstack(rows, axis=1)[dimension:])
-            names.update({name: value.dtype for name, value in found})
-            if len(names) < len(found):
-                raise ValueError(f"Two outputs would share a name: {[n for n, _ in found]}")
-            values = tf.stack([tf.cast(value, "float64") for _, value in found], 1)
-            return start + size, done.write(start // size, values)
-
-        done = tf.TensorArray("float64", 0, dynamic_size=True, infer_shape=False)
-        more = lambda start, _: start < tf.maximum(shape[0], 1)  # noqa: E731
-        values = tf.while_loop(more, block, (0, done), parallel_iterations=2)[1].concat()
-        values = tf.ensure_shape(values[: shape[0]], [None, len(names)])
-        pairs = zip(names.items(), tf.unstack(values, axis=1), strict=True)
-        return {name: tf.cast(value, dtype) for (name, dtype), value in pairs}
+        if not light:
+            return _in_blocks(on_rows, _table(vectors), SLOPE_BLOCK)
+        count = tf.size(functools.reduce(tf.add, vectors))
+        fits = tf.cast((count > 0) & (count <= VALUE_BLOCK), "int32")
+        branches = [
+            lambda: _in_blocks(on_rows, _table(vectors), VALUE_BLOCK),
+            lambda: on_rows(_table(vectors)),
+        ]
+        # `tf.cond` would be inlined, and every request would then visit the other branch's nodes.
+        return tf.switch_case(fits, branches)
 
     specs = {p: tf.TensorSpec([None], "float64", p) for p in map(_placeholder, range(inputs))}
     return tf.function(serve, autograph=False).get_concrete_function(**specs)
+
+
+def _table(vectors: list[Tensor]) -> Tensor:
+    """The vectors as columns; one of length 1 is repeated."""
+    shape = functools.reduce(tf.broadcast_dynamic_shape, map(tf.shape, vectors))
+    return tf.stack([tf.broadcast_to(vector, shape) for vector in vectors], 1)
+
+
+def _in_blocks(
+    on_rows: Callable[[Tensor], dict[str, Tensor]], table: Tensor, size: int
+) -> dict[str, Tensor]:
+    """`size` rows at a time, so that memory stays bounded."""
+    count = tf.shape(table)[0]
+    # Some operations fail on no points at all, so an empty request is given one.
+    padded = tf.pad(table, [(0, tf.maximum(1 - count, 0)), (0, 0)], constant_values=0.5)
+    names: dict[str, tf.DType] = {}
+
+    def block(start: Tensor, done: tf.TensorArray) -> tuple[Tensor, tf.TensorArray]:
+        found = on_rows(tf.ensure_shape(padded[start : start + size], [None, table.shape[1]]))
+        names.update({name: value.dtype for name, value in found.items()})
+        values = tf.stack([tf.cast(value, "float64") for value in found.values()], 1)
+        return start + size, done.write(start // size, values)
+
+    done = tf.TensorArray("float64", 0, dynamic_size=True, infer_shape=False)
+    more = lambda start, _: start < tf.maximum(count, 1)  # noqa: E731
+    values = tf.while_loop(more, block, (0, done), parallel_iterations=2)[1].concat()
+    values = tf.ensure_shape(values[:count], [None, len(names)])
+    pairs = zip(names.items(), tf.unstack(values, axis=1), strict=True)
+    return {name: tf.cast(value, dtype) for (name, dtype), value in pairs}
 
 
 def _placeholder(index: int) -> str:
@@ -150,6 +178,8 @@ def _name_inputs(file: Path, inputs: Mapping[str, list[str]]) -> None:
     for function in graph.graph_def.library.function:
         for node in function.node_def:  # TFP's custom gradients would only draw warnings on loading
             node.attr.pop("_gradient_op_type", None)
+            if node.op != "ReadVariableOp":  # other shapes are inferred again on loading
+                node.attr.pop("_output_shapes", None)
     objects = graph.object_graph_def
     holder = next(c.node_id for c in objects.nodes[0].children if c.local_name == "signatures")
     for child in objects.nodes[holder].children:
