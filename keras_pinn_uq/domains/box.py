@@ -4,17 +4,21 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
-import tensorflow as tf
 
 from ..arrays import Array, Tensor
 from ..expressions import name_of
 from .axis import Axis
-from .domain import Corner, Domain
+from .corners import Corner
+from .domain import Domain
+from .ops import library
+from .patches import Dot, Patch, Span, block
 from .quasi_random import quasi_random
 
 
 class Box(Domain):
     """`Box({x: (0, 1), t: Axis(1e-3, 10, log=True)})`; the mapping's order is the coordinates'."""
+
+    fills_axes = True
 
     def __init__(self, axes: Mapping[Any, Axis | tuple[float, float]]) -> None:
         if not isinstance(axes, Mapping) or not axes:
@@ -40,23 +44,43 @@ class Box(Domain):
     def sample(self, count: int, rng: np.random.Generator) -> Array:
         return self.from_unit(2 * quasi_random(count, self.dimension, rng) - 1)
 
-    def distance(self, points: Tensor) -> Tensor:
+    def _beyond(self, points: Tensor, scale: Array) -> Tensor:
+        xp = library(points)
         bounded = [not axis.periodic for axis in self.axes.values()]
-        beyond = tf.abs(self.to_unit(points)) - 1
-        return tf.reduce_max(tf.where(bounded, beyond, tf.constant(-1, "float64")), axis=1)
+        beyond = (xp.abs(self.to_unit(points)) - 1) * (self.scale / scale)
+        return xp.where(bounded, beyond, np.float64(-1))
+
+    def level(self, points: Tensor, scale: Array) -> Tensor:
+        return library(points).max(self._beyond(points, scale), 1)
+
+    def normal(self, points: Tensor, scale: Array) -> Tensor:
+        xp = library(points)
+        # Ties, within rounding, go to the earlier axis: at t = 0, a wall is still a wall.
+        depths = 1e-12 * np.arange(self.dimension) - self._beyond(points, scale)
+        faces = xp.take(np.eye(self.dimension), xp.argmin(depths, 1), 0)
+        return xp.where(self.to_unit(points) < 0, -faces, faces)
+
+    def patches(self) -> list[Patch]:
+        return [block(self.axes)]
+
+    def boundary(self) -> list[Patch]:
+        return [
+            Patch((Dot([name], [end]), *(Span(n, a) for n, a in self.axes.items() if n != name)))
+            for name, axis in self.axes.items()
+            if not axis.periodic
+            for end in (axis.low, axis.high)
+        ]
+
+    def sides(self) -> Array:
+        x, y = self.axes.values()
+        ring = np.array([[x.low, y.low], [x.high, y.low], [x.high, y.high], [x.low, y.high]])
+        return np.stack([ring, np.roll(ring, -1, 0)], 1)[[not y.periodic, not x.periodic] * 2]
 
     def corners(self) -> list[Corner]:
         if self.dimension != 2 or any(axis.periodic for axis in self.axes.values()):
             return []
-        x, y = self.axes.values()
-        ring = np.array([[x.low, y.low], [x.high, y.low], [x.high, y.high], [x.low, y.high]])
+        ring = self.sides()[:, 0]
         return [Corner(ring[i], ring[[(i + 1) % 4, i - 1]] - ring[i]) for i in range(4)]
-
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, Box) and list(self.axes.items()) == list(other.axes.items())
-
-    def __hash__(self) -> int:
-        return hash(self.names)
 
 
 def _ends(pair: Any) -> tuple[Any, Any]:
