@@ -2,10 +2,10 @@
 
 from . import callbacks, distributions, layers, likelihoods, losses, metrics, optimizers, plots
 from . import posteriors
-from .domains import Axis, Box
+from .domains import Axis, Box, Disc, PointCloud, Polygon
 from .exceptions import ConvergenceWarning, ExtrapolationWarning
 from .model import PINN
-from .problem import Equation, Observed, Problem, Residual, Unknown
+from .problem import Equation, Observed, Problem, Residual, Table, Unknown, normal_derivative
 
 __version__ = "0.1.0"
 
@@ -14,12 +14,17 @@ __all__ = [
     "Axis",
     "Box",
     "ConvergenceWarning",
+    "Disc",
     "Equation",
     "ExtrapolationWarning",
     "Observed",
+    "PointCloud",
+    "Polygon",
     "Problem",
     "Residual",
+    "Table",
     "Unknown",
+    "normal_derivative",
     "callbacks",
     "distributions",
     "layers",

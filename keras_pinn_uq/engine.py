@@ -1,13 +1,12 @@
 """The parts behind a `PINN`, wired together, out of reach of Keras's attribute tracking."""
 
 import hashlib
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
 import threadpoolctl
 
-from .corners import jump_terms
 from .exceptions import NotFiniteError
 from .inference import Assessment
 from .inference.posterior import Posterior
@@ -19,6 +18,7 @@ from .queries import Queries, central_interval
 from .report import Report, build_report, explain
 from .residuals import Trial
 from .residuals.state import Layout
+from .singularities import Plan, make_plan
 from .training.loop import Loop
 from .training.progress import Progress, Verdict, checksum
 from .training.supervisor import Supervisor
@@ -38,7 +38,7 @@ class Engine:
         networks: Mapping[tuple[str, ...], Any],
         scale: bool,
         seed: int,
-        exact_parts: Mapping[str, Any] | None = None,
+        plan: Plan | None = None,
     ) -> None:
         self.problem, self.networks = problem, networks
         given = [term.likelihood for term in problem.terms.values()]
@@ -46,10 +46,17 @@ class Engine:
         self.plain = any(getattr(each, "objective", None) for each in given) or all(
             isinstance(each, SquaredError) for each in given
         )
-        if exact_parts is None:
-            exact_parts = {} if self.plain else jump_terms(problem)
-        self.trial = Trial(problem, networks, scale, exact_parts)
-        self.objective = Objective(self.trial, seed)
+        self.plan = plan = plan or (Plan() if self.plain else make_plan(problem))
+        own = [f for fields, net in networks.items() if hasattr(net, "grow") for f in fields]
+        for term in self.plan.terms:
+            if not any(atom.name in own for atom in term.formula.atoms):
+                raise ValueError(
+                    f"Term '{term.name}': a layered material has a kink that only the default "
+                    "network can take. Leave `network` out."
+                )
+            problem.terms[term.name] = term
+        self.trial = Trial(problem, networks, scale, plan.exact_parts, plan.features, plan.added)
+        self.objective = Objective(self.trial, seed, plan.clock if own else None)
         self.queries = Queries(self.objective)
         largest = sum(network.count_params() for network in networks.values())
         self.progress = Progress(largest + len(problem.parameters) + 2 * len(problem.fields))
@@ -87,7 +94,9 @@ class Engine:
         return self.stored[1](self.trial.layout())
 
     def distribution(self, quantity: Any, points: Any, joint: bool) -> Any:
-        return self.queries.describe(*self.queries.parse_all(quantity, points, joint), self.posterior())
+        return self.queries.describe(
+            *self.queries.parse_all(quantity, points, joint), self.posterior()
+        )
 
     def verdict(self) -> Verdict:
         status = self.progress.read()

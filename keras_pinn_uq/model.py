@@ -66,12 +66,13 @@ class PINN(keras.Model):
         networks = saved.networks if saved else choose_networks(self.problem, network, self.seed)
         self.networks = list(networks.values())
         self.engine = engine = Engine(
-            self.problem, networks, self.scale, self.seed, saved.exact_parts if saved else None
+            self.problem, networks, self.scale, self.seed, saved.plan if saved else None
         )
         engine.loading = saved is not None
         engine.incomplete.update(saved.incomplete if saved else ())
         self.progress = engine.progress
-        noises = zip(problem.terms, engine.objective.noises, strict=True)
+        self.given_layers = [f for f in problem.given.values() if isinstance(f, keras.Layer)]
+        noises = zip(self.problem.terms, engine.objective.noises, strict=True)
         self.noise_networks = {name: noise.network for name, noise in noises if noise.network}
         counts = len(problem.parameters), len(problem.fields), len(problem.fields)
         engine.trial.scalars += [

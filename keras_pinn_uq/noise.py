@@ -51,7 +51,7 @@ class Noise:
         """The field whose evidential outputs a published objective trains."""
         if not (self.evidential and self.likelihood.objective):
             return None
-        for atom in term.formula.atoms:
+        for atom in (atom for atom in term.formula.atoms if atom.name in self.trial.part_of):
             part = self.trial.parts[self.trial.part_of[atom.name]]
             if part.outputs > len(part.fields):
                 return atom.name

@@ -15,6 +15,7 @@ from .problem.readings import Readings
 from .residuals import Batch, Evaluator, Rows, State, Trial
 from .residuals.batch import BLOCK
 from .scaling import divisors, find_gauges, find_scales
+from .singularities import Clock
 
 POOL = 5  # candidates for each point of a batch
 
@@ -27,7 +28,8 @@ class Objective:
     readings, together with the `side` equations that contain nothing else.
     """
 
-    def __init__(self, trial: Trial, seed: int) -> None:
+    def __init__(self, trial: Trial, seed: int, clock: Clock | None = None) -> None:
+        self.clock = clock
         self.trial, problem = trial, trial.problem
         self.terms: list[Term] = list(problem.terms.values())
         self.noises = [Noise(term, trial, seed + i) for i, term in enumerate(self.terms)]
@@ -89,6 +91,10 @@ class Objective:
         """Rows whose squares sum, for each formula, to its mean squared scaled value."""
         batch = Batch(self.evaluator, {index: Rows(p) for index, p in points.items()})
         found = divisors(batch, _scalars(state))
+        for index, region in self.regions.items():
+            if self.clock and index in found:
+                inner = region.dimension == self.trial.domain.dimension
+                found[index] *= (self.clock.rate if inner else self.clock.leniency)(points[index])
         return {i: Rows(points[i], 1 / (d * np.sqrt(len(d)))) for i, d in found.items()}
 
     def draw(
@@ -105,7 +111,7 @@ class Objective:
         """
         if not counts:
             return {}
-        points = {i: window(self.regions[i].sample(POOL * n, rng)) for i, n in counts.items()}
+        points = {i: window(self._sample(i, POOL * n, rng)) for i, n in counts.items()}
         sizes = self._sizes(state, points)
         extended = {i: self.regions[i] for i in counts if self.regions[i].dimension}
         near = {
@@ -117,9 +123,19 @@ class Objective:
             points[i] = candidates[sampling.half_even(odds, counts[i], rng)]
         rows = self.scaled(state, points)
         for i, region in extended.items():
-            volumes = sampling.volumes(region, points[i])
+            volumes = sampling.volumes(
+                region, self.clock.spread(points[i]) if self.clock else points[i]
+            )
             rows[i] = rows[i]._replace(weights=rows[i].weights * np.sqrt(volumes))
         return rows
+
+    def _sample(self, index: int, count: int, rng: np.random.Generator) -> Array:
+        region = self.regions[index]
+        points = region.sample(count, rng)
+        if self.clock is None or not region.dimension:
+            return points
+        crowded = self.clock.crowded(points)
+        return np.where(region.contains(crowded)[:, None], crowded, points)
 
     def _sizes(self, state: State, points: Mapping[int, Array]) -> dict[int, Array]:
         batch = Batch(self.evaluator, self.scaled(state, points))

@@ -122,7 +122,7 @@ def explain(
         Verdict.STALLED: f"progress stalled at an estimated error of {error:.1e}, against a "
         f"tolerance of {tolerance:g}. The largest residuals are in {worst}.",
         Verdict.CONFLICT: f"the terms {worst} cannot be met: their residuals no longer fall, so "
-        "they contradict each other or the other terms.",
+        "the terms contradict each other, or the network is too small.",
         Verdict.UNDETERMINED: f"{found.undetermined} is not determined by the terms: a condition "
         "or a reading is missing. The band is wide along the free directions.",
     }[verdict]

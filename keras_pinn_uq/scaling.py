@@ -127,7 +127,9 @@ def _is_coefficient(trial: Trial, field: str) -> bool:
     for term in trial.problem.terms.values():
         expression: Any = getattr(term.formula, "expression", None)
         for atom in term.formula.atoms if expression is not None and term.region else ():
-            others = [other for other in term.formula.atoms if other.name != field]
+            others = [
+                other for other in term.formula.atoms if other.name in {*trial.fields} - {field}
+            ]
             if atom.name == field and others and expression.diff(atom).has(*others):
                 return True
     return False

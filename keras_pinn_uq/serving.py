@@ -98,7 +98,7 @@ def export(engine: Engine, path: str | os.PathLike[str], outputs: Mapping[str, A
     if any(noise.evidential for noise in engine.objective.noises):
         inputs["evidence"] = names
     functions = {
-        key: _signature(getattr(source, key), len(names), len(own), light=key == "mean")
+        key: _signature(getattr(source, key), len(names), own, light=key == "mean")
         for key, own in inputs.items()
     }
     module = tf.Module()
@@ -108,7 +108,7 @@ def export(engine: Engine, path: str | os.PathLike[str], outputs: Mapping[str, A
     _name_inputs(Path(path, "saved_model.pb"), inputs)
 
 
-def _signature(method: Method, dimension: int, inputs: int, light: bool) -> Any:
+def _signature(method: Method, dimension: int, inputs: list[str], light: bool) -> Any:
     """`method` for any number of points.
 
     A `light` method costs less than a loop's bookkeeping, so it gets a branch for requests that
@@ -122,7 +122,7 @@ def _signature(method: Method, dimension: int, inputs: int, light: bool) -> Any:
         return dict(found)
 
     def serve(**columns: Tensor) -> dict[str, Tensor]:
-        vectors = [columns[_placeholder(index)] for index in range(inputs)]
+        vectors = [columns[name] for name in _placeholders(inputs)]
         if not light:
             return _in_blocks(on_rows, _table(vectors), SLOPE_BLOCK)
         count = tf.size(functools.reduce(tf.add, vectors))
@@ -134,7 +134,7 @@ def _signature(method: Method, dimension: int, inputs: int, light: bool) -> Any:
         # `tf.cond` would be inlined, and every request would then visit the other branch's nodes.
         return tf.switch_case(fits, branches)
 
-    specs = {p: tf.TensorSpec([None], "float64", p) for p in map(_placeholder, range(inputs))}
+    specs = {p: tf.TensorSpec([None], "float64", p) for p in _placeholders(inputs)}
     return tf.function(serve, autograph=False).get_concrete_function(**specs)
 
 
@@ -167,8 +167,9 @@ def _in_blocks(
     return {name: tf.cast(value, dtype) for (name, dtype), value in pairs}
 
 
-def _placeholder(index: int) -> str:
-    return f"input_{index:03}"
+def _placeholders(names: list[str]) -> list[str]:
+    """Plain stand-ins that sort as `names` do, which is the order of a signature's inputs."""
+    return [f"input_{sorted(names).index(name):03}" for name in names]
 
 
 def _name_inputs(file: Path, inputs: Mapping[str, list[str]]) -> None:
@@ -183,13 +184,21 @@ def _name_inputs(file: Path, inputs: Mapping[str, list[str]]) -> None:
     objects = graph.object_graph_def
     holder = next(c.node_id for c in objects.nodes[0].children if c.local_name == "signatures")
     for child in objects.nodes[holder].children:
-        names = inputs[child.local_name]
-        declared = graph.signature_def[child.local_name].inputs
-        tensors = [declared[_placeholder(index)].SerializeToString() for index in range(len(names))]
-        declared.clear()
-        for name, tensor in zip(names, tensors, strict=True):
-            declared[name].ParseFromString(tensor)
+        renamed = dict(
+            zip(_placeholders(inputs[child.local_name]), inputs[child.local_name], strict=True)
+        )
         function = objects.nodes[child.node_id].bare_concrete_function
-        function.argument_keywords[:] = names
+        function.argument_keywords[:] = sorted(renamed.values())
         function.ClearField("function_spec")
+        signature = objects.concrete_functions[
+            function.concrete_function_name
+        ].canonicalized_input_signature
+        for entries in (
+            graph.signature_def[child.local_name].inputs,
+            signature.tuple_value.values[1].dict_value.fields,
+        ):
+            stored = {name: entries[key].SerializeToString() for key, name in renamed.items()}
+            entries.clear()
+            for name, entry in stored.items():
+                entries[name].ParseFromString(entry)
     file.write_bytes(saved.SerializeToString())

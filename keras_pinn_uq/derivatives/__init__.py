@@ -6,6 +6,7 @@ derivatives. A channel is a sorted tuple of axes, so `(0, 0, 1)` is d3/dx0 dx0 d
 
 from typing import Any
 
+from ..layers.mlp import GrowingMLP
 from .channels import Channel, closure
 from .dense import DenseAdapter, dense_layers
 from .tape import TapeAdapter
@@ -18,7 +19,9 @@ def adapt(network: Any, dtype: str) -> Adapter:
     layers = dense_layers(network)
     if not layers or {layer.variable_dtype for layer in layers} != {dtype}:
         return TapeAdapter(network, dtype)
-    return DenseAdapter(layers, int(network.width.numpy()) if hasattr(network, "grow") else None)
+    if isinstance(network, GrowingMLP):
+        return DenseAdapter(layers, int(network.width.numpy()), network.bypass)
+    return DenseAdapter(layers)
 
 
 __all__ = ["Adapter", "Channel", "adapt", "closure"]

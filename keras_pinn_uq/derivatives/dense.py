@@ -34,6 +34,7 @@ class _Shape(NamedTuple):
     outputs: int
     activation: sp.Expr
     trainable: bool
+    bypass: int = 0  # how many of its inputs come straight from the network's last ones
 
 
 def last_layer(network: Any) -> Any:
@@ -73,7 +74,7 @@ def _is_chain(network: Any) -> bool:
 class DenseAdapter:
     """Works on the first `width` units of each hidden layer, or on all of them."""
 
-    def __init__(self, layers: Sequence[Any], width: int | None = None) -> None:
+    def __init__(self, layers: Sequence[Any], width: int | None = None, bypass: int = 0) -> None:
         sizes = [layers[0].kernel.shape[0], *(layer.units for layer in layers)]
         if width is not None:
             sizes[1:-1] = [width] * (len(layers) - 1)
@@ -82,6 +83,8 @@ class DenseAdapter:
             _Shape(inputs, outputs, _ACTIVATIONS[layer.activation], layer.trainable)
             for inputs, outputs, layer in zip(sizes, sizes[1:], layers, strict=False)
         )
+        last = self.shapes[-1]
+        self.shapes = (*self.shapes[:-1], last._replace(inputs=last.inputs + bypass, bypass=bypass))
         self.signature = self.shapes
         self.variable_sizes = _variable_sizes([s for s in self.shapes if s.trainable])
         self.size = sum(self.variable_sizes)
@@ -180,7 +183,11 @@ def _forward(
         for trainable, vector in ((True, weights), (False, frozen))
     }
     jets, visited = tf.unstack(inputs), []
+    if shapes[-1].bypass:
+        jets, direct = map(tf.unstack, tf.split(inputs, [shapes[0].inputs, shapes[-1].bypass], 1))
     for shape in shapes:
+        if shape.bypass:
+            jets = [tf.concat(pair, 0) for pair in zip(direct, jets, strict=True)]
         kernel, bias = next(pieces[shape.trainable])
         sums = [tf.matmul(kernel, jet, transpose_a=True) for jet in jets]
         sums[0] += tf.expand_dims(bias, 1)

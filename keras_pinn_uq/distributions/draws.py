@@ -15,6 +15,10 @@ class Draws(tfp.distributions.Empirical):
     def __init__(self, draws: Array, event_ndims: int = 0) -> None:
         super().__init__(np.moveaxis(draws, 0, draws.ndim - 1 - event_ndims), event_ndims)
 
+    @classmethod
+    def _parameter_properties(cls, dtype: Any, num_classes: Any = None) -> dict[str, Any]:
+        return super()._parameter_properties(dtype, num_classes)
+
     def _quantile(self, value: Tensor, **kwargs: Any) -> Tensor:
         """Broadcast against the batch, as in every other distribution but `Empirical`."""
         ordered = np.sort(self.samples, -1)
@@ -23,7 +27,8 @@ class Draws(tfp.distributions.Empirical):
         ordered = np.broadcast_to(ordered, (*shape, ordered.shape[-1]))
         position = np.broadcast_to(position, shape)[..., None]
         below, above = (
-            np.take_along_axis(ordered, step(position).astype(int), -1) for step in (np.floor, np.ceil)
+            np.take_along_axis(ordered, step(position).astype(int), -1)
+            for step in (np.floor, np.ceil)
         )
         return tf.constant((below + (above - below) * (position % 1))[..., 0])
 

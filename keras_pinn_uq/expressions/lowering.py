@@ -58,7 +58,7 @@ def lower(value: Any) -> sp.Basic:
         lambda node: isinstance(node, AppliedUndef) and not hasattr(node, "orders"),
         lambda node: sp.Function(node.name, real=True)(*node.args),
     )
-    lowered = _fold_derivatives(expression.doit())
+    lowered = _without_interface_deltas(_fold_derivatives(expression.doit()))
     check_size(lowered)
     _check_operations(lowered)
     # Exactly what a saved file gives back, down to the order of a sum, so that results agree.
@@ -79,6 +79,17 @@ def _fold_derivatives(node: sp.Basic) -> sp.Basic:
     if isinstance(node, AppliedUndef):
         return applied(node.name, children, getattr(node, "orders", ()))
     return node if children == list(node.args) else node.func(*children)
+
+
+def _without_interface_deltas(expression: sp.Basic) -> sp.Basic:
+    """Drop the deltas from differentiating a step times a flux: flux conditions stand for them."""
+    for delta in expression.atoms(sp.DiracDelta):
+        weight = sp.Dummy()
+        factor = expression.xreplace({delta: weight}).diff(weight)
+        slopes = {atom: 0 for atom in factor.atoms(AppliedUndef) if any(atom.orders)}
+        if factor.xreplace(slopes) == 0:
+            expression = expression.xreplace({delta: 0})
+    return expression
 
 
 def _check_operations(expression: sp.Basic) -> None:

@@ -29,6 +29,7 @@ class Assessment:
     statistical_error: dict[str, float] = field(default_factory=dict)
     pull_error: dict[str, float] = field(default_factory=dict)
     spreads: dict[str, float] = field(default_factory=dict)  # scaled
+    deviations: dict[str, float] = field(default_factory=dict)  # the same, even if it is nil
     amplitudes: dict[str, float] = field(default_factory=dict)  # scaled, about the offset
     reach: float = 0.0  # the pull, over the longest step that a linear model is trusted for
     free_fields: list[str] = field(default_factory=list)  # that the equations leave freedom in
@@ -52,7 +53,9 @@ class Assessment:
     @property
     def unseen_error(self) -> float:
         """A guess at the error behind a residual that no step of this network would reduce."""
-        return 3 * min(self.relative_residual, 1) * float(np.clip(2 - 4 * self.reducible, 0, 1)) ** 2
+        return (
+            6 * min(self.relative_residual, 1) * float(np.clip(2 - 4 * self.reducible, 0, 1)) ** 2
+        )
 
     def parameter_errors(self) -> tuple[Array, Array, Array]:
         """For each unconstrained parameter: the pull, and numerical and statistical deviations."""
@@ -69,6 +72,7 @@ class Assessment:
         reaches = [0.0]
         for row, name in enumerate(probes.fields):
             spread, amplitude = probes.values[row].std(), rms(probes.values[row])
+            self.deviations[name] = spread
             clear = spread > 30 * numerical[row] and spread > 1e-9
             self.amplitudes[name] = amplitude if clear else max(amplitude, 1)
             # A field that cannot be told from a constant has no spread of its own to judge by.

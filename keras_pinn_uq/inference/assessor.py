@@ -121,7 +121,9 @@ class _LinearModel:
         if shifts and errors.size:
             errors += basis @ regression.response(solution, shifts)
         for position, (index, model) in enumerate(zip(objective.observed, models, strict=True)):
-            result.noise_fits[objective.terms[index].name] = model.result(solution, regression.sources[position], position)
+            result.noise_fits[objective.terms[index].name] = model.result(
+                solution, regression.sources[position], position
+            )
 
     def _record_losses(self, residuals: Mapping[int, Array]) -> None:
         terms = self.objective.terms

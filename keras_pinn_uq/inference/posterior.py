@@ -12,6 +12,7 @@ from ..objective import Objective
 from ..residuals import State
 from ..residuals.evaluator import Slopes
 from ..residuals.state import Layout
+from ..singularities.onsets import EARLIEST
 from .assessment import Assessment
 from .noise_networks import fit_to_residuals
 
@@ -64,9 +65,14 @@ class Posterior:
             elif term.likelihood is not None and not objective.noises[index].head_field:
                 laws[index] = fit_to_residuals(objective, state, index)
         errors = doubt * np.array([found.numerical_error[name] for name in names])
-        floors = np.hypot(FLOOR * errors, found.unseen_error) * spreads
+        # Conditions are not enforced in the instant after an onset, which no residual shows.
+        unseen = found.unseen_error + (EARLIEST if objective.clock else 0)
+        floors = np.hypot(FLOOR * errors, unseen) * spreads
         others = [[found.statistical_error[name], found.pull_error[name]] for name in names]
-        totals = np.hypot(np.linalg.norm(np.column_stack([errors, others]), axis=1), found.unseen_error)
+        totals = np.hypot(np.linalg.norm(np.column_stack([errors, others]), axis=1), unseen)
+        # Only a well-solved field is known to be constant, and so judged by its size instead.
+        deviations = np.maximum([found.deviations[name] for name in names], totals * spreads / 3)
+        totals *= np.where(totals > 1e-3, spreads / np.minimum(deviations + 1e-300, spreads), 1)
         return cls(state, np.hstack(columns), noisy, floors, spreads, totals, laws)
 
     def to_arrays(self) -> dict[str, Array]:

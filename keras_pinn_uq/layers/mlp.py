@@ -17,6 +17,8 @@ class MLP(keras.Layer):
     It computes in float64 unless given another `dtype`. A `PINN` fills in `units` and `seed`.
     """
 
+    bypass = 0  # the last inputs, that go straight to the linear layer
+
     def __init__(
         self,
         hidden: Sequence[int],
@@ -42,6 +44,7 @@ class MLP(keras.Layer):
             layer = keras.layers.Dense(
                 width, activation, kernel_initializer="zeros", dtype=self.dtype_policy
             )
+            inputs += self.bypass * ((index == len(self.hidden)) - (index == 0))
             layer.build((None, inputs))
             self.dense.append(layer)
             inputs = width
@@ -54,9 +57,10 @@ class MLP(keras.Layer):
             layer.bias.assign(np.zeros(layer.bias.shape))
 
     def call(self, inputs: Tensor) -> Tensor:
-        for layer in self.dense:
-            inputs = layer(inputs)
-        return inputs
+        hidden, direct = keras.ops.split(inputs, [inputs.shape[-1] - self.bypass], -1)
+        for layer in self.dense[:-1]:
+            hidden = layer(hidden)
+        return self.dense[-1](keras.ops.concatenate([direct, hidden], -1))
 
     def compute_output_shape(self, input_shape: Sequence[Any]) -> tuple[Any, ...]:
         return (*input_shape[:-1], self.units or 1)
@@ -79,8 +83,11 @@ class GrowingMLP(MLP):
 
     WIDTHS = (12, 17, 24, 32)
 
-    def __init__(self, hidden: Sequence[int] = (WIDTHS[-1],) * 4, **kwargs: Any) -> None:
+    def __init__(
+        self, hidden: Sequence[int] = (WIDTHS[-1],) * 4, bypass: int = 0, **kwargs: Any
+    ) -> None:
         super().__init__(hidden, **kwargs)
+        self.bypass = bypass
         self.width = self.add_weight(
             name="width", shape=(), dtype="int64", initializer="zeros", trainable=False
         )
@@ -121,9 +128,12 @@ class GrowingMLP(MLP):
         if not old:
             # A small start keeps fields near their offsets, where log(u) and 1/u are finite.
             kernel = self.dense[-1].kernel.numpy()
-            kernel[:new] = 0.1 * _glorot(rng, new, kernel.shape[1])
+            kernel[self.bypass : self.bypass + new] = 0.1 * _glorot(rng, new, kernel.shape[1])
             self.dense[-1].kernel.assign(kernel)
         self.width.assign(new)
+
+    def get_config(self) -> dict[str, Any]:
+        return super().get_config() | {"bypass": self.bypass}
 
 
 def _glorot(rng: np.random.Generator, inputs: int, outputs: int) -> np.ndarray:

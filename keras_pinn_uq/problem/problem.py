@@ -8,12 +8,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import sympy as sp
+import tensorflow as tf
 from sympy.core.function import AppliedUndef
 
+from ..arrays import Array
 from ..domains import Domain, Region
 from ..expressions import applied, atoms_of, lower, name_of, symbol
 from ..expressions.lowering import Lowered, as_expression
 from .formulas import Formula, SymbolicFormula, TapeFormula
+from .given import NORMAL, check_given
 from .points import index_of
 from .readings import Readings, clean_readings
 from .terms import Equation, Observed, Residual
@@ -51,6 +54,9 @@ class Problem:
         unknowns: symbol to `Unknown` for each parameter; field to `Unknown` to bound a field.
         fields: the fields in the order of the network's columns. By default they are the
             functions applied in the terms, in alphabetical order.
+        given: function to the `Table` or Keras layer that computes it. It is not trained.
+        ansatz: field to an expression in that field, which then stands for the network's value:
+            `{u: x * (1 - x) * u}` makes u(0) = u(1) = 0 exact.
     """
 
     def __init__(
@@ -59,6 +65,8 @@ class Problem:
         terms: Mapping[str, Equation | Residual | Observed],
         unknowns: Mapping[Any, Unknown] | None = None,
         fields: Sequence[Any] | None = None,
+        given: Mapping[Any, Any] | None = None,
+        ansatz: Mapping[Any, Any] | None = None,
     ) -> None:
         if not isinstance(domain, Domain):
             raise TypeError(f"`domain` must be a domain such as a Box. Received: {domain!r}")
@@ -66,6 +74,7 @@ class Problem:
             raise TypeError(f"`terms` must map names to terms. Received: {terms!r}")
         self.domain = domain
         unknowns = dict(unknowns or {})
+        self.given = {name_of(key): function for key, function in (given or {}).items()}
         stated = {name: self._stated(name, term) for name, term in terms.items()}
         _refuse_twins([*domain.symbols, *unknowns, *(fields or []), *stated.values()])
         lowered = {}
@@ -77,6 +86,10 @@ class Problem:
         self.unknowns = self._check_unknowns(unknowns)
         self.parameters = [name for name in self.unknowns if name not in self.fields]
         self._refuse_collisions(terms)
+        self.ansatz: dict[str, sp.Expr] = {}
+        for key, form in (ansatz or {}).items():
+            with naming(f"The ansatz for '{name_of(key)}'"):
+                self.ansatz[name_of(key)] = self._check_ansatz(name_of(key), lower(form))
         self.terms: dict[str, Term] = {}
         for name, term in terms.items():
             with naming(f"Term '{name}'"):
@@ -96,9 +109,14 @@ class Problem:
                 f"unknown {self.parameters}. Give it a value, or {hint}."
             )
         for atom in formula.atoms:
-            if atom.name not in self.fields:
+            if atom.name in self.given:
+                check_given(atom, self.given[atom.name], self.domain)
+            elif atom.name in self.fields:
+                self._check_arguments(atom)
+            elif atom.name != NORMAL:
                 raise ValueError(f"'{atom.name}' is not one of the fields {list(self.fields)}.")
-            self._check_arguments(atom)
+            elif atom.orders != (0,) or str(atom.args[0]) not in self.domain.axes:
+                raise ValueError("a normal derivative cannot be differentiated or moved by subs.")
         return formula
 
     def coordinates_of(self, formula: Formula) -> set[str]:
@@ -159,7 +177,7 @@ class Problem:
     ) -> dict[str, tuple[str, ...]]:
         """Each field's coordinates, from the places where it is applied to them alone."""
         atoms = [atom for expression in lowered.values() for atom in atoms_of(expression)]
-        names = sorted({atom.name for atom in atoms})
+        names = sorted({atom.name for atom in atoms} - {*self.given, NORMAL})
         if listed is not None:
             atoms = [lower(f) for f in listed if isinstance(f, AppliedUndef)] + atoms
             names = list(dict.fromkeys([*map(name_of, listed), *names]))
@@ -193,6 +211,14 @@ class Problem:
             if argument.is_number and not self.domain.axes[name].periodic:
                 self.domain.at(name, float(argument))
 
+    def _check_ansatz(self, name: str, form: sp.Expr) -> sp.Expr:
+        formula = self.formula(form)
+        if name not in self.fields or formula.atoms != [self.field(name)]:
+            raise ValueError("it must contain that field, undifferentiated, and no other function.")
+        if not formula.names <= {*self.fields[name], *self.parameters}:
+            raise ValueError(f"it may depend on {self.fields[name]} and on unknowns only.")
+        return form
+
     def _check_unknowns(self, unknowns: Mapping[Any, Any]) -> dict[str, Unknown]:
         checked = {}
         for key, unknown in unknowns.items():
@@ -218,13 +244,14 @@ class Problem:
             "a coordinate": self.domain.axes,
             "a field": self.fields,
             "an unknown": self.parameters,
+            "a given function": self.given,
             "a term": terms,
         }
 
     def _check_term(self, name: str, term: Any, expression: sp.Expr | None) -> Term:
         if isinstance(term, Observed):
             formula = self.formula(expression)
-            _refuse_constant(formula, self.parameters)
+            self._refuse_constant(formula)
             along = None if term.along is None else name_of(term.along)
             scale = getattr(term.likelihood, "known_scale", None)
             readings = term.values
@@ -232,6 +259,8 @@ class Problem:
                 readings = clean_readings(
                     self.domain, formula.names, term.values, term.at, term.series, along, scale
                 )
+            if any(atom.name == NORMAL for atom in formula.atoms):
+                _refuse_off_boundary(readings.points, self.domain)
             return Term(name, formula, term.likelihood, readings=readings, along=along)
         region = self.domain if term.on is None else term.on
         if not isinstance(region, Region) or region.domain != self.domain:
@@ -252,20 +281,31 @@ class Problem:
                 ) from None
         else:
             equation = self.formula(expression)
-        _refuse_constant(equation, self.parameters)
+        self._refuse_constant(equation)
+        if any(atom.name == NORMAL for atom in equation.atoms):
+            _refuse_off_boundary(region.sample(64, np.random.default_rng(0)), self.domain)
         return Term(name, equation, term.likelihood, region=region)
 
     def _refuse_unused(self) -> None:
         formulas = [term.formula for term in self.terms.values()]
         used = {name for f in formulas for name in (*f.names, *(atom.name for atom in f.atoms))}
-        for name in [*self.parameters, *self.fields]:
+        used |= {free.name for form in self.ansatz.values() for free in form.free_symbols}
+        for name in [*self.parameters, *self.fields, *self.given]:
             if name not in used:
-                raise ValueError(f"The unknown '{name}' is used in no term.")
+                kind = "given function" if name in self.given else "unknown"
+                raise ValueError(f"The {kind} '{name}' is used in no term.")
+
+    def _refuse_constant(self, formula: Formula) -> None:
+        names = {*formula.names, *(atom.name for atom in formula.atoms)}
+        if names.isdisjoint([*self.fields, *self.parameters]):
+            raise ValueError("it contains no field and no unknown, so it constrains nothing.")
 
 
-def _refuse_constant(formula: Formula, parameters: Sequence[str]) -> None:
-    if not formula.atoms and formula.names.isdisjoint(parameters):
-        raise ValueError("it contains no field and no unknown, so it constrains nothing.")
+def _refuse_off_boundary(points: Array, domain: Domain) -> None:
+    inside = np.asarray(domain.distance(tf.constant(points))) < -1e-4
+    if inside.any():
+        where = domain.describe(points[np.argmax(inside)])
+        raise ValueError(f"a normal derivative exists on the boundary only, not at {where}.")
 
 
 def _refuse_twins(objects: Sequence[Any]) -> None:

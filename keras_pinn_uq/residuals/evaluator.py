@@ -12,6 +12,7 @@ from ..arrays import Tensor
 from ..derivatives import closure
 from ..expressions import evaluate, symbol
 from ..problem.formulas import Formula
+from .given import given_value
 from .networks import internal_symbol
 from .state import Layout
 from .trial import Trial
@@ -251,7 +252,7 @@ class Evaluator:
         results = []
         for index, formula in enumerate(self.formulas):
             shared = constants | {key: pieces[index] for key, pieces in per_point.items()}
-            for name in sorted(formula.names.intersection(trial.parameters)):
+            for name in sorted((formula.names | trial.ansatz_names) & set(trial.parameters)):
                 value = trial.problem.unknowns[name].link.expression(internal_symbol("free", name))
                 shared[symbol(name)] = evaluate(value, shared)
             known = shared | {
@@ -264,6 +265,10 @@ class Evaluator:
                     at_slot[slot] = shared | dict(zip(self.coordinates, site, strict=True))
                     at_slot[slot] |= {key: pieces[index] for key, pieces in leaves[slot].items()}
                 known[atom] = evaluate(trial.physical(atom), at_slot[slot])
+            for atom in (atom for atom in formula.atoms if atom not in known):
+                known[atom] = given_value(
+                    trial.problem, atom, known, [row[index] for row in points]
+                )
             value = formula(known, trial.dtype)
             if not value.shape.rank:
                 value = tf.broadcast_to(value, tf.shape(points[0][index]))

@@ -97,11 +97,27 @@ def undriven_fields(problem: Problem) -> set[str]:
     return {f for rank, f in enumerate(ranked) if rank >= len(inner) or claim(f)[0] < 0}
 
 
-def build_part(problem: Problem, fields: tuple[str, ...], network: Any, scale: bool) -> Part:
-    """Build a network on its inputs, and refuse one that cannot serve."""
+def build_part(
+    problem: Problem,
+    fields: tuple[str, ...],
+    network: Any,
+    scale: bool,
+    extra: Sequence[sp.Expr],
+    added: Sequence[sp.Expr],
+) -> Part:
+    """Build a network on its inputs, and refuse one that cannot serve.
+
+    Ours also get the `extra` inputs, and a trainable multiple of each `added` in their outputs.
+    """
     scaled = scale or isinstance(network, GrowingMLP | Spectral)
     own = problem.fields[fields[0]]
     features = _features(problem, own, scaled)
+    if isinstance(network, GrowingMLP):
+        extra, added = (
+            [f for f in fs if {s.name for s in f.free_symbols} <= {*own}] for fs in (extra, added)
+        )
+        features += [*extra, *added]
+        network.bypass = len(added)
     expected = network.inputs[0].shape[-1] if getattr(network, "inputs", None) else None
     if expected == problem.domain.dimension > len(features):
         features = [

@@ -26,11 +26,16 @@ class Trial:
         networks: Mapping[tuple[str, ...], Any],
         scale: bool,
         exact_parts: Mapping[str, sp.Expr] | None = None,
+        features: Sequence[sp.Expr] = (),
+        added: Sequence[sp.Expr] = (),
     ) -> None:
         self.problem, self.domain = problem, problem.domain
-        parts = [build_part(problem, fields, net, scale) for fields, net in networks.items()]
+        parts = [
+            build_part(problem, own, net, scale, features, added) for own, net in networks.items()
+        ]
         self.parts = sorted(parts, key=lambda part: part.inferred)
         self.exact_parts = dict(exact_parts or {})  # added to the fields
+        self.ansatz_names = {s.name for form in problem.ansatz.values() for s in form.free_symbols}
         self.fields = list(problem.fields)
         self.parameters = problem.parameters
         self.part_of = {f: index for index, part in enumerate(self.parts) for f in part.fields}
@@ -92,8 +97,11 @@ class Trial:
         latent = offset + size * self.jet(field, ())
         unknown = self.problem.unknowns.get(field)
         if unknown and unknown.bounded:
-            return unknown.link.expression(latent)
-        return latent + self.exact_parts.get(field, 0)
+            value = unknown.link.expression(latent)
+        else:
+            value = latent + self.exact_parts.get(field, 0)
+        plain = self.problem.field(field)
+        return self.problem.ansatz.get(field, plain).xreplace({plain: value})
 
     def _total_derivative(self, expression: sp.Expr, axis: int) -> sp.Expr:
         name = self.domain.names[axis]

@@ -16,6 +16,7 @@ from ..exceptions import NotFiniteError
 from ..expressions.tree import from_tree, to_tree
 from ..inference.posterior import Posterior
 from ..problem import Problem
+from ..singularities import Clock, Plan
 from .keras_objects import object_from_config, object_to_config
 from .problem import (
     INLINE,
@@ -34,7 +35,7 @@ class Saved(NamedTuple):
 
     problem: Problem
     networks: dict[tuple[str, ...], Any]
-    exact_parts: dict[str, Any]
+    plan: Plan  # its terms are among the problem's
     incomplete: list[str]  # terms whose readings are still to come from the arrays
 
 
@@ -46,7 +47,10 @@ def to_config(engine: Engine) -> dict[str, Any]:
             [list(fields), object_to_config(network, f"The network for {list(fields)}")]
             for fields, network in engine.networks.items()
         ],
-        "exact_parts": [[field, to_tree(part)] for field, part in engine.trial.exact_parts.items()],
+        "exact_parts": [[field, to_tree(part)] for field, part in engine.plan.exact_parts.items()],
+        "features": [to_tree(feature) for feature in engine.plan.features],
+        "added": [to_tree(function) for function in engine.plan.added],
+        "clock": engine.plan.clock and [engine.plan.clock.name, engine.plan.clock.onsets],
     }
 
 
@@ -59,10 +63,16 @@ def from_config(config: Mapping[str, Any]) -> Saved:
         )
     try:
         terms = config["problem"]["terms"]
+        problem = problem_from_config(config["problem"])
         return Saved(
-            problem_from_config(config["problem"]),
+            problem,
             {tuple(f): object_from_config(net, keras.Layer) for f, net in config["networks"]},
-            {field: from_tree(tree) for field, tree in config["exact_parts"]},
+            Plan(
+                {field: from_tree(tree) for field, tree in config["exact_parts"]},
+                [from_tree(tree) for tree in config["features"]],
+                [from_tree(tree) for tree in config["added"]],
+                config["clock"] and Clock(problem.domain, *config["clock"]),
+            ),
             [term["name"] for term in terms if term.get("count", 0) > INLINE],
         )
     except (KeyError, TypeError, AttributeError, IndexError) as error:

@@ -5,6 +5,7 @@ import dataclasses
 from collections.abc import Mapping
 from typing import Any
 
+import keras
 import numpy as np
 import pandas as pd
 
@@ -14,7 +15,7 @@ from ..domains import config as regions
 from ..expressions.lowering import Lowered
 from ..expressions.tree import from_tree, to_tree
 from ..likelihoods import Likelihood, likelihood_of
-from ..problem import Equation, Observed, Problem, Residual, Unknown
+from ..problem import Equation, Observed, Problem, Residual, Table, Unknown
 from ..problem.formulas import SymbolicFormula, TapeFormula
 from ..problem.problem import Term, naming
 from ..problem.readings import Readings
@@ -39,6 +40,8 @@ def problem_to_config(problem: Problem) -> dict[str, Any]:
         "domain": regions.to_config(problem.domain),
         "fields": [to_tree(problem.field(name)) for name in problem.fields],
         "unknowns": unknowns,
+        "given": [[name, _given_to_config(name, f)] for name, f in problem.given.items()],
+        "ansatz": [[name, to_tree(form)] for name, form in problem.ansatz.items()],
         "terms": [_term_to_config(problem, term) for term in problem.terms.values()],
     }
 
@@ -50,7 +53,18 @@ def problem_from_config(config: Mapping[str, Any]) -> Problem:
     }
     terms = {term["name"]: _term_from_config(term) for term in config["terms"]}
     fields = [from_tree(tree) for tree in config["fields"]]
-    return Problem(regions.from_config(config["domain"]), terms, unknowns, fields)
+    given = {
+        name: Table(*saved) if isinstance(saved, list) else object_from_config(saved, keras.Layer)
+        for name, saved in config["given"]
+    }
+    ansatz = {name: Lowered(from_tree(tree)) for name, tree in config["ansatz"]}
+    return Problem(regions.from_config(config["domain"]), terms, unknowns, fields, given, ansatz)
+
+
+def _given_to_config(name: str, function: Any) -> Any:
+    if isinstance(function, Table):
+        return [function.points.tolist(), function.values.tolist(), function.interpolation]
+    return object_to_config(function, f"The layer given as '{name}'")
 
 
 def readings_to_arrays(readings: Readings) -> dict[str, Array]:

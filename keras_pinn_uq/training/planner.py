@@ -71,6 +71,8 @@ class Planner:
 
     @functools.cached_property
     def time(self) -> Any:
+        if self.objective.clock:
+            return None
         return find_time_axis(self.trial.domain, list(self.objective.regions.values()))
 
     def window(self, status: Status) -> Callable[[Array], Array]:

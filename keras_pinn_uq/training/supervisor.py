@@ -57,6 +57,7 @@ class Supervisor:
             network = objective.noises[index].network
             values += [] if network is None else [*network.body.weights, network.unit]
         values += [v for part in self.trial.parts for v in part.network.non_trainable_weights]
+        values += [v for f in self.trial.problem.given.values() for v in getattr(f, "weights", [])]
         return b"".join(np.asarray(value).tobytes() for value in values), tuple(objective.terms)
 
     def thorough(self) -> Assessment:
@@ -133,7 +134,12 @@ class Supervisor:
         pull, numerical, statistical = np.hstack([fields, [pull, numerical, statistical]])
         exact = np.hypot(pull, numerical) < target
         # An undetermined quantity's wide band is no licence for a sloppy fit.
-        settled = (pull < 0.1 * statistical) & (numerical < 0.25 * np.minimum(statistical, TRUSTED))
+        # Free modes shift a little with the weights, so the pull on them never dies out; what is
+        # left of it counts in the band.
+        slack = 0.35 if found.free_fields else 0.1
+        settled = (pull < slack * statistical) & (
+            numerical < 0.25 * np.minimum(statistical, TRUSTED)
+        )
         if not (exact | settled).all():
             return Verdict.UNFINISHED
         if found.undetermined and not self.objective.observed:

@@ -85,7 +85,9 @@ def test_conformal_intervals_hold_when_the_noise_model_is_wrong(model):
     readings = np.exp(-2 * sites) + 0.5 * rng.standard_t(3, 3000)
     conformal = pq.posteriors.Conformal(model, "probe", readings[:1000], at={x: sites[:1000]})
     low, high = conformal.interval("probe", {x: sites[1000:]}, level=0.9)
-    assert np.mean((low < readings[1000:]) & (readings[1000:] < high)) == pytest.approx(0.9, abs=0.03)
+    assert np.mean((low < readings[1000:]) & (readings[1000:] < high)) == pytest.approx(
+        0.9, abs=0.03
+    )
     few = pq.posteriors.Conformal(model, "probe", readings[:18], at={x: sites[:18]})
     with pytest.raises(ValueError, match="needs 19"):
         few.interval("probe", {x: 0.5})
@@ -148,5 +150,7 @@ def test_the_report_flags_what_is_wrong_with_the_noise(long_record, noise, flag)
     assert flag in notes if flag else not notes
     if flag == "correlated":  # generalised least squares, with this draw's own correlation
         slopes, lag = sites * np.exp(-2 * sites) / 0.02, np.corrcoef(noise[1:], noise[:-1])[0, 1]
-        expected = np.std(noise[1:] - lag * noise[:-1]) / np.linalg.norm(slopes[1:] - lag * slopes[:-1])
+        expected = np.std(noise[1:] - lag * noise[:-1]) / np.linalg.norm(
+            slopes[1:] - lag * slopes[:-1]
+        )
         assert 0.9 < model.distribution(a).stddev() / expected < 1.4

@@ -1,0 +1,96 @@
+"""Functions that the user supplies: tables, Keras layers, and the boundary's normal."""
+
+from typing import Any
+
+import keras
+import numpy as np
+import sympy as sp
+import tensorflow as tf
+from scipy import interpolate
+from sympy.core.function import AppliedUndef
+
+from ..arrays import Array, Tensor, as_numbers, refuse_rows
+from ..domains import Domain
+from ..expressions.lowering import as_expression
+from .points import aligned, flat_column, index_of
+
+NORMAL = "∂n"  # NORMAL(x) is the outward normal's component along x
+
+
+def normal_derivative(expression: Any) -> sp.Expr:
+    """The derivative along the domain's outward unit normal, for a term on its boundary."""
+    expression = as_expression(expression)
+    fields = expression.atoms(AppliedUndef)
+    coordinates = {symbol for field in fields for symbol in field.free_symbols}
+    if not coordinates:
+        raise ValueError(f"normal_derivative needs a field such as u(x, y). Received: {expression}")
+    return sp.Add(*(sp.Function(NORMAL)(c) * expression.diff(c) for c in coordinates))
+
+
+class Table:
+    """A function of one variable, from its `values` at `points`.
+
+    `interpolation` is "linear", "cubic", or "previous", which holds each value until the next
+    point. Past the ends, the end values hold.
+    """
+
+    def __init__(self, points: Any, values: Any, interpolation: str = "linear") -> None:
+        kinds = ("previous", "linear", "cubic")
+        if interpolation not in kinds:
+            raise ValueError(f"`interpolation` must be one of {kinds}. Received: {interpolation!r}")
+        values = aligned(values, index_of(points), "a table's values")
+        x = flat_column(as_numbers(points, "A table's points"))
+        y = flat_column(as_numbers(values, "A table's values"))
+        if x.ndim != 1 or x.shape != y.shape or len(x) < 2:
+            raise ValueError(
+                f"A table needs two or more pairs. Received shapes: {x.shape}, {y.shape}"
+            )
+        refuse_rows(~np.isfinite(x), x, "A table's point")
+        refuse_rows(~np.isfinite(y), y, "A table's value")
+        order = np.argsort(x)
+        self.points, self.values, self.interpolation = x[order], y[order], interpolation
+        if repeated := self.points[1:][np.diff(self.points) == 0].tolist():
+            raise ValueError(
+                f"A table gives the point {repeated[0]:g} twice; for a step use 'previous'."
+            )
+
+    def jumps(self) -> Array:
+        changes = (np.diff(self.values) != 0) & (self.interpolation == "previous")
+        return self.points[1:][changes]
+
+    def __call__(self, argument: Tensor, order: int = 0) -> Tensor:
+        x, y = self.points, self.values
+        if self.interpolation == "cubic":
+            pieces = interpolate.CubicSpline(x, y).c
+        else:
+            pieces = np.stack([np.diff(y) / np.diff(x) * (self.interpolation == "linear"), y[:-1]])
+        ends = np.zeros((len(pieces), 2))
+        ends[-1] = y[0], y[-1]
+        starts, pieces = np.r_[x[0], x], np.column_stack([ends[:, 0], pieces, ends[:, 1]])
+        pieces = interpolate.PPoly(pieces, np.arange(len(starts) + 1)).derivative(order).c
+        index = tf.searchsorted(x, tf.stop_gradient(argument), side="right")
+        shift, total = argument - tf.gather(starts, index), tf.zeros_like(argument)
+        for coefficients in pieces:
+            total = total * shift + tf.gather(coefficients, index)
+        return total
+
+
+def check_given(atom: sp.Expr, function: Any, domain: Domain) -> None:
+    name, count = atom.name, len(atom.args)
+    if isinstance(function, Table):
+        if count != 1:
+            raise ValueError(f"the table '{name}' takes one argument. Received: {atom}")
+        axis = domain.axes.get(str(atom.args[0]))
+        first, last = function.points[[0, -1]]
+        slack = 1e-9 * (last - first)
+        held = function.interpolation == "previous"
+        if axis and (first > axis.low + slack or (last < axis.high - slack and not held)):
+            raise ValueError(
+                f"the table '{name}' covers [{first:g}, {last:g}], but {atom.args[0]} spans {axis}."
+            )
+    elif not isinstance(function, keras.Layer):
+        raise TypeError(
+            f"'{name}' must be given as a Table or a Keras layer. Received: {function!r}"
+        )
+    elif (shape := tuple(function(np.ones((2, count))).shape)) not in ((2,), (2, 1)):
+        raise ValueError(f"the layer '{name}' must map (N, {count}) to (N, 1). For N = 2: {shape}")

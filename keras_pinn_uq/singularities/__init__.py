@@ -1,0 +1,10 @@
+"""What a smooth network cannot follow, found in the problem's statement and built in.
+
+A jump in boundary values gets an exact term. Kinks and singular corners get extra network inputs
+with the same singularity, and material interfaces get their flux conditions.
+"""
+
+from .onsets import Clock
+from .plan import Plan, make_plan
+
+__all__ = ["Clock", "Plan", "make_plan"]

@@ -1,0 +1,120 @@
+"""Surfaces across which a coefficient or a source jumps."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import sympy as sp
+from sympy.core.relational import Relational
+
+from ..domains import Region
+from ..domains.contour import Contour
+from ..expressions import applied, atoms_of, lower, symbol
+from ..problem import Problem
+from ..problem.given import Table
+from ..problem.problem import Term
+from .statement import equations, highest_order, orders_of, value_at
+
+GAP = 1e-8  # between the two sides at which a flux is compared, in the domain's size
+
+
+def kinks(problem: Problem) -> tuple[list[sp.Expr], list[Term]]:
+    """Inputs that let the right derivative jump at each interface, and the flux conditions.
+
+    Where only a source jumps, an equation of order m has a jump in the m-th derivative. Where the
+    leading coefficient k does, the first derivative jumps so that k du/dn does not.
+    """
+    features: list[sp.Expr] = []
+    terms: list[Term] = []
+    for term, expression, region in equations(problem, inner=True):
+        for level in levels(problem, expression, region):
+            contour = Contour(problem.domain, level)
+            across = {s.name for s in level.free_symbols}
+            if not across <= set(problem.domain.axes):
+                if _leading(problem, expression, across & set(problem.domain.axes), level):
+                    raise ValueError(f"Term '{term.name}': an interface's place cannot be unknown.")
+                continue
+            if not contour.found:
+                continue
+            order = highest_order(problem, across)
+            if leading := _leading(problem, expression, across, level):
+                order = max(sum(atom.orders) for atom in leading)
+                fluxes = _flux_jumps(problem, leading, contour, order)
+                for number, flux in enumerate(fluxes, start=1 + len(terms)):
+                    name = f"{term.name} (interface {number})"
+                    terms.append(Term(name, problem.formula(lower(flux)), None, contour))
+                order -= len(fluxes)
+            features.append(ramp(problem, level, order))
+    return list(dict.fromkeys(features)), terms
+
+
+def ramp(problem: Problem, level: sp.Expr, power: int) -> sp.Expr:
+    """Zero where `level` is negative, and rising from there as its `power` to about 1."""
+    values = value_at(problem, level, problem.domain.sample(1024, np.random.default_rng(0)))
+    size = float(max(np.nanmax(values), 0.1 * np.nanmax(np.abs(values))))
+    return sp.Piecewise(((level / size) ** power, level > 0), (0, True))
+
+
+def levels(problem: Problem, expression: sp.Expr, region: Region | None = None) -> list[sp.Expr]:
+    """Expressions in coordinates and parameters that are zero where something may jump."""
+    parts = [expression, *_conditions(region)]
+    found = [r.lhs - r.rhs for part in parts for r in part.atoms(Relational)]
+    found += [step.args[0] for step in expression.atoms(sp.Heaviside, sp.sign)]
+    for atom in atoms_of(expression):
+        if isinstance(table := problem.given.get(atom.name), Table):
+            found += [atom.args[0] - float(point) for point in table.jumps()[:100]]
+    coordinates = set(map(symbol, problem.domain.axes))
+    found = [f for f in found if not atoms_of(f) and f.free_symbols & coordinates]
+    oriented = {lower(-f if f.could_extract_minus_sign() else f) for f in map(sp.expand, found)}
+    return sorted(oriented, key=sp.default_sort_key)
+
+
+def _conditions(part: Any) -> Iterator[sp.Basic]:
+    if isinstance(part, Region | list | tuple):
+        for argument in part.arguments() if isinstance(part, Region) else part:
+            yield from _conditions(argument)
+    elif isinstance(part, sp.Basic):
+        yield part
+
+
+def _leading(
+    problem: Problem, expression: sp.Expr, across: set[str], level: sp.Expr
+) -> dict[sp.Expr, sp.Expr]:
+    """The highest derivatives across `level` and their coefficients, if one of those jumps."""
+    orders = {
+        a: sum(orders_of(problem, a).get(name, 0) for name in across) for a in atoms_of(expression)
+    }
+    highest = max(orders.values(), default=0)
+    if highest < 2:
+        return {}
+    leading = {a: expression.diff(a) for a, order in orders.items() if order == highest}
+    return leading if any(level in levels(problem, c) for c in leading.values()) else {}
+
+
+def _flux_jumps(
+    problem: Problem, leading: dict[sp.Expr, sp.Expr], contour: Contour, order: int
+) -> list[sp.Expr]:
+    """The jumps of each flux that must be continuous: one for heat, two for a beam."""
+    coordinates = [symbol(name) for name in problem.domain.axes]
+    gradient = [contour.level.diff(c) for c in coordinates]
+    norm = sp.sqrt(sum(g**2 for g in gradient))
+    normal = {c.name: g / norm for c, g in zip(coordinates, gradient, strict=True)}
+    gap = GAP * float(max(w for w, g in zip(contour.widths(), gradient, strict=True) if g != 0))
+    fluxes = []
+    for _ in range(order // 2):
+        reduced: dict[sp.Expr, sp.Expr] = {}
+        for atom, coefficient in leading.items():
+            orders = orders_of(problem, atom)
+            for name in (name for name, count in orders.items() if count):
+                lower_atom = applied(
+                    atom.name, atom.args, [k - (n == name) for n, k in orders.items()]
+                )
+                share = coefficient * normal[name] * orders[name] / sum(orders.values())
+                reduced[lower_atom] = reduced.get(lower_atom, 0) + share
+        leading, flux = reduced, sp.Add(*(c * atom for atom, c in reduced.items()))
+        ahead, behind = (
+            flux.xreplace({c: c + side * gap * normal[c.name] for c in coordinates})
+            for side in (1, -1)
+        )
+        fluxes.append(ahead - behind)
+    return fluxes

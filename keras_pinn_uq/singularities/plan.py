@@ -1,0 +1,36 @@
+"""Everything that the singularities of one problem add to its model."""
+
+from dataclasses import dataclass, field
+
+import sympy as sp
+
+from ..expressions import lower
+from ..problem import Problem
+from ..problem.problem import Term
+from . import corners, interfaces, onsets
+
+MOST_FEATURES = 32
+
+
+@dataclass
+class Plan:
+    exact_parts: dict[str, sp.Expr] = field(default_factory=dict)  # added to each field
+    features: list[sp.Expr] = field(default_factory=list)  # inputs for our own networks
+    added: list[sp.Expr] = field(default_factory=list)  # to their outputs, in trained amounts
+    clock: onsets.Clock | None = None
+    terms: list[Term] = field(default_factory=list)  # conditions that the equations imply
+
+
+def make_plan(problem: Problem) -> Plan:
+    features, terms = interfaces.kinks(problem)
+    if len(features) > MOST_FEATURES:
+        if terms:
+            raise ValueError(f"The problem has more than {MOST_FEATURES} material interfaces.")
+        features = []  # so many steps are a rough signal, which the network follows as it can
+    clock = onsets.find_clock(problem)
+    features += clock.features() if clock else []
+    exact = {name: lower(part) for name, part in corners.jump_terms(problem).items()}
+    added = [lower(f) for f in dict.fromkeys(corners.corner_functions(problem))][
+        : 2 * MOST_FEATURES
+    ]
+    return Plan(exact, [lower(feature) for feature in dict.fromkeys(features)], added, clock, terms)
