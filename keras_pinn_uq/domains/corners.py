@@ -46,7 +46,6 @@ def find_corners(domain: Domain) -> list[Corner]:
         return []
     starts, spans = sides[:, 0], sides[:, 1] - sides[:, 0]
     points = distinct(np.vstack([*sides, *_crossings(starts, spans, scale)]), domain.axes)
-    points = points[np.abs(domain.level(points, scale)) <= touch]
     sizes = np.linalg.norm(spans / scale, axis=1)
     tangents = spans / scale / sizes[:, None]
     rays: list[list[Array]] = [[] for _ in points]
@@ -61,7 +60,8 @@ def find_corners(domain: Domain) -> list[Corner]:
             if along[b] - along[a] > touch:
                 rays[a].append(points[b] - points[a])
                 rays[b].append(points[a] - points[b])
-    return [c for p, r in zip(points, rays, strict=True) if r for c in _at(domain, p, np.array(r))]
+    left = np.flatnonzero(np.abs(domain.level(points, scale)) <= touch)
+    return [c for i in left if rays[i] for c in _at(domain, points[i], np.array(rays[i]))]
 
 
 def _crossings(starts: Array, spans: Array, scale: Array) -> Iterator[Array]:

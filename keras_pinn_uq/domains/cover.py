@@ -139,6 +139,9 @@ def _refine(patch: Patch, cells: Cells) -> Cells:
     lows, widths, sure = cells
     count, offsets = lows.shape[1], _stencil(lows.shape[1])
     rounds = max(test.rounds for test in patch.filters) - int(math.log2(len(lows)))
+    # Halving an axis that no filter reads would only line the points up in rows.
+    read = {name for test in patch.filters for name in test.names}
+    matters = [not read.isdisjoint(p.names) for p in patch.pieces for _ in range(p.parameters)]
     for round_ in itertools.count():
         open_ = np.flatnonzero(~sure)
         unit = lows[open_, None] + widths[open_, None] * offsets
@@ -148,12 +151,13 @@ def _refine(patch: Patch, cells: Cells) -> Cells:
         some = np.all([verdict.some for verdict in verdicts], 0)
         every = np.all([verdict.every for verdict in verdicts], 0)
         variation = np.sum([verdict.variation for verdict in verdicts], 0)
-        if round_ < rounds:
-            some, every, variation = some | True, every & False, widths[open_]
+        forced = round_ < rounds and any(matters)
+        if forced:
+            some, every, variation = some | True, every & False, widths[open_] * matters
         variation = np.where(widths[open_] > NARROWEST, variation + 1e-9 * widths[open_], 0)
         copies, axis = np.ones(len(lows), int), np.zeros(len(lows), int)
         copies[open_], sure[open_], axis[open_] = some, every, variation.argmax(1)
-        halved = open_[some & ~every & (variation.max(1) > 1e-9 * (round_ >= rounds))]
+        halved = open_[some & ~every & (variation.max(1) > 1e-9 * (not forced))]
         volumes = widths.prod(1)
         doubt = volumes[halved].sum() / (volumes[sure].sum() + 1e-300)
         done = doubt < 1e-9 or len(halved) > (ENOUGH_CELLS if doubt < 0.25 else MOST_CELLS)

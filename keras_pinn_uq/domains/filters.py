@@ -32,6 +32,7 @@ class Verdict(NamedTuple):
 
 
 class Filter(ABC):
+    names: tuple[str, ...]  # the coordinates that it reads
     rounds = 0  # halvings before a verdict is believed
     trusted = True  # whether points in a cell that passes as a whole can go untested
     least = 0.0  # the share of a patch below which what passes is only rounding
@@ -47,7 +48,7 @@ class ShapeFilter(Filter):
     """A test whose outcome changes only across the boundary of one of a domain's shapes."""
 
     def __init__(self, domain: Domain, test: Callable[[Array], Array], least: float = 0) -> None:
-        self.domain, self.test, self.least = domain, test, least
+        self.domain, self.names, self.test, self.least = domain, domain.names, test, least
 
     def passes(self, columns: Columns) -> Array:
         return self.test(stacked(columns, self.domain.names))
@@ -80,6 +81,7 @@ class ConditionFilter(Filter):
 
     def __init__(self, condition: sp.Basic) -> None:
         self.condition = condition
+        self.names = tuple(free.name for free in condition.free_symbols)
 
     def passes(self, columns: Columns) -> Array:
         return _value(self.condition, columns)
@@ -91,9 +93,11 @@ class ConditionFilter(Filter):
 
 def _judge(node: sp.Basic, stencil: Columns, count: int) -> Verdict:
     if isinstance(node, sp.And | sp.Or):
-        some, every, variation = zip(*(_judge(a, stencil, count) for a in node.args), strict=True)
+        somes, everys, variations = zip(
+            *(_judge(a, stencil, count) for a in node.args), strict=True
+        )
         combine = np.all if isinstance(node, sp.And) else np.any
-        return Verdict(combine(some, 0), combine(every, 0), np.sum(variation, 0))
+        return Verdict(combine(somes, 0), combine(everys, 0), np.sum(variations, 0))
     if isinstance(node, sp.Not):
         inner = _judge(node.args[0], stencil, count)
         return Verdict(~inner.every, ~inner.some, inner.variation)

@@ -79,7 +79,8 @@ class Product(Domain):
         return np.any(found, 0)
 
     def sides(self) -> Array:
-        (xs, x), (ys, y) = ((_ends(f), *f.axes.values()) for f in self.factors)
+        x, y = self.axes.values()
+        xs, ys = map(_ends, self.factors)
         sides = [[(end, y.low), (end, y.high)] for end in xs]
         sides += [[(x.low, end), (x.high, end)] for end in ys]
         return np.reshape(sides, (-1, 2, 2))

@@ -4,8 +4,18 @@
 `at` fixes the coordinates that are not drawn, as in `{"t": 0.5}`.
 """
 
+from .domain import domain
 from .lines import band, history, noise
 from .maps import solution_maps, uncertainty_maps
 from .posterior import calibration, pairs
 
-__all__ = ["band", "calibration", "history", "noise", "pairs", "solution_maps", "uncertainty_maps"]
+__all__ = [
+    "band",
+    "calibration",
+    "domain",
+    "history",
+    "noise",
+    "pairs",
+    "solution_maps",
+    "uncertainty_maps",
+]
