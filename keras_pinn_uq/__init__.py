@@ -1,7 +1,16 @@
 """Physics-informed neural networks that say how wrong they may be."""
 
-from . import callbacks, distributions, layers, likelihoods, losses, metrics, optimizers, plots
-from . import posteriors
+from . import (
+    callbacks,
+    distributions,
+    layers,
+    likelihoods,
+    losses,
+    metrics,
+    optimizers,
+    plots,
+    posteriors,
+)
 from .domains import Axis, Box, Disc, PointCloud, Polygon
 from .exceptions import ConvergenceWarning, ExtrapolationWarning
 from .model import PINN
@@ -24,14 +33,14 @@ __all__ = [
     "Residual",
     "Table",
     "Unknown",
-    "normal_derivative",
     "callbacks",
     "distributions",
     "layers",
     "likelihoods",
     "losses",
     "metrics",
+    "normal_derivative",
     "optimizers",
-    "posteriors",
     "plots",
+    "posteriors",
 ]

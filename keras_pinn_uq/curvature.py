@@ -1,6 +1,7 @@
 """Gauss-Newton matrices and their factors, shared by the optimizer and the posterior."""
 
 import functools
+import itertools
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
@@ -11,6 +12,7 @@ from scipy import linalg
 from .arrays import Array, Tensor
 from .graphs import graph
 
+PANEL = 450
 KEPT_BYTES = 2**28  # Jacobian blocks beyond this are recomputed instead of kept
 
 _MATRIX, _VECTOR = tf.TensorSpec([None, None], "float64"), tf.TensorSpec([None], "float64")
@@ -37,7 +39,8 @@ class Linearization:
             else:
                 self._kept = None
         assert totals is not None
-        self.gram, self.gradient = totals
+        self.gradient, *panels = totals
+        self.gram = panels[0] if len(panels) == 1 else _symmetric(panels)
         self.residuals = tf.concat(residuals, 0)
 
     def pull(self, rows: Tensor) -> Tensor:
@@ -55,11 +58,26 @@ class Linearization:
         return iter(self._kept) if self._kept is not None else (b[1] for b in self._blocks())
 
 
+def _panels(count: int) -> list[tuple[int, int]]:
+    """Bands of rows. Only their part up to the diagonal is computed, which saves up to half."""
+    edges = np.linspace(0, count, min(max(count // PANEL, 1), 6) + 1).astype(int).tolist()
+    return list(itertools.pairwise(edges))
+
+
+def _symmetric(panels: list[Tensor]) -> Tensor:
+    rows = []
+    for index, panel in enumerate(panels):
+        own = slice(panel.shape[1] - panel.shape[0], panel.shape[1])
+        rows.append(tf.concat([panel, *(tf.transpose(p[:, own]) for p in panels[index + 1 :])], 1))
+    return tf.concat(rows, 0)
+
+
 @functools.lru_cache(maxsize=64)
 def _normal_equations(count: int) -> Callable[[Tensor, Tensor], list[Tensor]]:
     def products(jacobian: Tensor, values: Tensor) -> list[Tensor]:
         rows = jacobian[:count]
-        return [tf.matmul(rows, rows, transpose_b=True), tf.linalg.matvec(rows, values)]
+        panels = [tf.matmul(rows[i:j], rows[:j], transpose_b=True) for i, j in _panels(count)]
+        return [tf.linalg.matvec(rows, values), *panels]
 
     return graph(products, compiled=True)
 

@@ -23,7 +23,9 @@ def suggest(
         raise ValueError(f"`count` must be from 1 to the {len(offered.points)} candidates.")
     if at is None:
         at = problem.domain.sample(TARGET_POINTS, np.random.default_rng(0))
-    blocks = [queries.projected([q], posterior)[1] for q in queries.parse_all(quantity, at, True)[0]]
+    blocks = [
+        queries.projected([q], posterior)[1] for q in queries.parse_all(quantity, at, True)[0]
+    ]
     # Several quantities count alike, whatever their units.
     targets = np.vstack([block / (np.linalg.norm(block) + 1e-300) for block in blocks])
     targets = np.asarray(np.linalg.qr(targets, mode="r"))

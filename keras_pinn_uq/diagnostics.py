@@ -13,17 +13,19 @@ FALSE_ALARM = 1e-3  # the chance of each flag when nothing is wrong
 FEWEST = 12
 
 
-def flags(readings: Readings, unit_points: Array, likelihood: Likelihood, fit: NoiseFit) -> list[str]:
+def flags(
+    readings: Readings, unit_points: Array, likelihood: Likelihood, fit: NoiseFit
+) -> list[str]:
     errors, count = fit.errors, len(fit.errors)
     if count < FEWEST or rms(errors) < 0.2:  # too few to tell, or as good as exact
         return []
     found = []
-    if likelihood.known_scale is not None and not likelihood.tails:
-        if rms(errors) > 1.2 and stats.chi2.sf(errors @ errors, count) < FALSE_ALARM:
-            found.append(
-                f"the misfit is {rms(errors):.2g} times the stated noise, so the model or the "
-                "scale is wrong, and the intervals are too narrow."
-            )
+    stated = likelihood.known_scale is not None and not likelihood.tails
+    if stated and rms(errors) > 1.2 and stats.chi2.sf(errors @ errors, count) < FALSE_ALARM:
+        found.append(
+            f"the misfit is {rms(errors):.2g} times the stated noise, so the model or the "
+            "scale is wrong, and the intervals are too narrow."
+        )
     thin = slice(None, None, max(count // 20000, 1))
     points, ranks = unit_points[thin], stats.rankdata(errors[thin])
     pairs = KDTree(points).query(points, 2)[1]
@@ -42,7 +44,9 @@ def flags(readings: Readings, unit_points: Array, likelihood: Likelihood, fit: N
     if likelihood.network is None and _spread_changes(points, errors[thin]):
         found.append("the noise changes in size; try Gaussian(scale=layers.SigmaNetwork()).")
     typical = stats.median_abs_deviation(errors, scale="normal")
-    outliers = np.abs(errors - np.median(errors)) > 1.2 * stats.norm.isf(FALSE_ALARM / count) * typical
+    outliers = (
+        np.abs(errors - np.median(errors)) > 1.2 * stats.norm.isf(FALSE_ALARM / count) * typical
+    )
     if outliers.any() and not likelihood.tails:
         rows = np.sort(readings.rows[outliers])
         found.append(f"{len(rows)} outliers, such as rows {rows[:5].tolist()}; try StudentT().")

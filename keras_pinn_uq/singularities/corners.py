@@ -7,7 +7,7 @@ from ..arrays import Array
 from ..domains import Corner
 from ..expressions import symbol
 from ..problem import Problem
-from .statement import equations, highest_order, prescribed, value_at
+from .statement import elliptic_fields, equations, prescribed, value_at
 
 STEP = 1e-7  # along an edge, in its own length
 
@@ -19,7 +19,7 @@ def jump_terms(problem: Problem) -> dict[str, sp.Expr]:
     """
     terms: dict[str, sp.Expr] = {}
     for corner in problem.domain.corners():
-        for field in _elliptic_fields(problem):
+        for field in elliptic_fields(problem):
             near, further = (_sides(problem, field, corner, step) for step in (STEP, 10 * STEP))
             jump, drift = near[1] - near[0], np.abs(further - near).sum()
             if abs(jump) > 10 * drift + 1e-12 * abs(near[0]) and field not in problem.ansatz:
@@ -30,7 +30,7 @@ def jump_terms(problem: Problem) -> dict[str, sp.Expr]:
 
 def corner_functions(problem: Problem) -> list[sp.Expr]:
     """The leading singular solutions at each corner, of Laplace's and of Stokes's equations."""
-    functions, elliptic = [], _elliptic_fields(problem)
+    functions, elliptic = [], elliptic_fields(problem)
     is_flow = len(problem.fields) > len(elliptic) >= 2  # velocities and a pressure
     for corner in problem.domain.corners():
         for field in elliptic:
@@ -71,11 +71,6 @@ def _polar(problem: Problem, corner: Corner) -> tuple[sp.Expr, sp.Expr, sp.Expr]
         reach = square / float(0.97 * again[0]) ** 2
         cutoff = sp.Piecewise(((1 - reach) ** 5, reach < 1), (0, True))
     return square, sp.atan2(cosine * y - sine * x, cosine * x + sine * y), cutoff
-
-
-def _elliptic_fields(problem: Problem) -> list[str]:
-    axes = problem.domain.axes
-    return [f for f in problem.fields if all(highest_order(problem, {c}, f) == 2 for c in axes)]
 
 
 def _sides(problem: Problem, field: str, corner: Corner, step: float) -> Array:

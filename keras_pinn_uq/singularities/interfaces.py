@@ -1,8 +1,5 @@
 """Surfaces across which a coefficient or a source jumps."""
 
-from collections.abc import Iterator
-from typing import Any
-
 import numpy as np
 import sympy as sp
 from sympy.core.relational import Relational
@@ -13,7 +10,7 @@ from ..expressions import applied, atoms_of, lower, symbol
 from ..problem import Problem
 from ..problem.given import Table
 from ..problem.problem import Term
-from .statement import equations, highest_order, orders_of, value_at
+from .statement import equations, highest_order, orders_of, parts_of, value_at
 
 GAP = 1e-8  # between the two sides at which a flux is compared, in the domain's size
 
@@ -57,7 +54,7 @@ def ramp(problem: Problem, level: sp.Expr, power: int) -> sp.Expr:
 
 def levels(problem: Problem, expression: sp.Expr, region: Region | None = None) -> list[sp.Expr]:
     """Expressions in coordinates and parameters that are zero where something may jump."""
-    parts = [expression, *_conditions(region)]
+    parts = [expression, *parts_of(region, sp.Basic)]
     found = [r.lhs - r.rhs for part in parts for r in part.atoms(Relational)]
     found += [step.args[0] for step in expression.atoms(sp.Heaviside, sp.sign)]
     for atom in atoms_of(expression):
@@ -67,14 +64,6 @@ def levels(problem: Problem, expression: sp.Expr, region: Region | None = None) 
     found = [f for f in found if not atoms_of(f) and f.free_symbols & coordinates]
     oriented = {lower(-f if f.could_extract_minus_sign() else f) for f in map(sp.expand, found)}
     return sorted(oriented, key=sp.default_sort_key)
-
-
-def _conditions(part: Any) -> Iterator[sp.Basic]:
-    if isinstance(part, Region | list | tuple):
-        for argument in part.arguments() if isinstance(part, Region) else part:
-            yield from _conditions(argument)
-    elif isinstance(part, sp.Basic):
-        yield part
 
 
 def _leading(

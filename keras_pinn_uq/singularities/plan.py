@@ -7,7 +7,7 @@ import sympy as sp
 from ..expressions import lower
 from ..problem import Problem
 from ..problem.problem import Term
-from . import corners, interfaces, onsets
+from . import corners, holes, interfaces, onsets
 
 MOST_FEATURES = 32
 
@@ -30,7 +30,8 @@ def make_plan(problem: Problem) -> Plan:
     clock = onsets.find_clock(problem)
     features += clock.features() if clock else []
     exact = {name: lower(part) for name, part in corners.jump_terms(problem).items()}
-    added = [lower(f) for f in dict.fromkeys(corners.corner_functions(problem))][
-        : 2 * MOST_FEATURES
-    ]
+    inverted, sources = holes.hole_functions(problem)
+    features += inverted if len(inverted) <= MOST_FEATURES else []
+    singular = corners.corner_functions(problem) + sources
+    added = [lower(function) for function in dict.fromkeys(singular)][: 2 * MOST_FEATURES]
     return Plan(exact, [lower(feature) for feature in dict.fromkeys(features)], added, clock, terms)

@@ -8,6 +8,7 @@ import sympy as sp
 import tensorflow as tf
 
 from ..arrays import Array
+from ..domains import Region
 from ..expressions import evaluate, symbol
 from ..problem import Problem
 from ..problem.problem import Term
@@ -60,3 +61,18 @@ def at_points(problem: Problem, points: Array) -> dict[sp.Basic, Any]:
 
 def value_at(problem: Problem, expression: sp.Expr, points: Array) -> Array:
     return np.broadcast_to(evaluate(expression, at_points(problem, points)), len(points))
+
+
+def elliptic_fields(problem: Problem) -> list[str]:
+    """Those with second derivatives along every axis."""
+    axes = problem.domain.axes
+    return [f for f in problem.fields if all(highest_order(problem, {c}, f) == 2 for c in axes)]
+
+
+def parts_of(region: Any, kind: Any) -> Iterator[Any]:
+    """Everything of one kind from which a region is built."""
+    if isinstance(region, kind):
+        yield region
+    elif isinstance(region, Region | list | tuple):
+        for argument in region.arguments() if isinstance(region, Region) else region:
+            yield from parts_of(argument, kind)

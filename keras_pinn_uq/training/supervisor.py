@@ -92,12 +92,14 @@ class Supervisor:
         reweighted = found.reach < 0.3 and fit_to_readings(self.objective, found)
         early = marching or bent or waiting or (reweighted and status.reweightings < 8)
         status.reweightings += reweighted
-        verdict: Verdict | None = Verdict.UNFINISHED if early else self._judge(found, settings)
+        verdict: Verdict | None = (
+            Verdict.UNFINISHED if early else self._judge(found, settings, status)
+        )
         # A compromise between conflicting equations has a tiny estimated error too. Unlike a
         # true solution's, its residual is neither small nor reducible.
         small = found.relative_residual < min(settings.tolerance, TRUSTED) / 2
         if verdict != Verdict.UNFINISHED and (small or found.reducible > 0.5):
-            verdict = self._judge(self.thorough(), settings)
+            verdict = self._judge(self.thorough(), settings, status)
             found = self.thorough() if verdict != Verdict.UNFINISHED else found
         else:
             verdict = Verdict.UNFINISHED
@@ -122,7 +124,7 @@ class Supervisor:
         store(self.progress.history, np.array(history))
         return found
 
-    def _judge(self, found: Assessment, settings: Settings) -> Verdict:
+    def _judge(self, found: Assessment, settings: Settings, status: Status) -> Verdict:
         target = min(settings.tolerance, TRUSTED) / 2
         pull, numerical, statistical = found.parameter_errors()
         errors = [found.pull_error, found.numerical_error, found.statistical_error]
@@ -136,7 +138,7 @@ class Supervisor:
         # An undetermined quantity's wide band is no licence for a sloppy fit.
         # Free modes shift a little with the weights, so the pull on them never dies out; what is
         # left of it counts in the band.
-        slack = 0.35 if found.free_fields else 0.1
+        slack = min(0.25 + 0.15 * status.reviews, 0.8) if found.free_fields else 0.1
         settled = (pull < slack * statistical) & (
             numerical < 0.25 * np.minimum(statistical, TRUSTED)
         )
@@ -218,14 +220,14 @@ class Supervisor:
             status.stage = 1
             for network in own:
                 network.initialize(self.rng(7, status.epoch))
-        elif flat and (not lost or status.stage == 1 or not any(n.is_narrowest() for n in own)):
+        elif flat and (status.stage == 1 or not any(network.is_narrowest() for network in own)):
             return Verdict.CONFLICT
         elif may_add_points and status.doublings < 2 and found.loss > 10 * training_loss:
             status.doublings += 1
         elif growing:
             for network in growing:
-                # Where nothing has been learned, the solution is probably finer than any unit.
-                network.grow(self.rng(6, status.epoch), sharp=lost)
+                # What no step can reduce is probably finer than any unit.
+                network.grow(self.rng(6, status.epoch), sharp=lost or found.reducible < 0.3)
             status.due, status.doublings = False, max(status.doublings - 1, 0)
             store(self.progress.step, np.zeros(0))
         elif not _stalled(history, 2 * patience, 0.7):
