@@ -54,7 +54,8 @@ class Posterior:
         state, names = found.state, objective.trial.fields
         spreads = np.array([found.spreads[name] for name in names])
         numerical, doubt = numerical_factor(objective, found)
-        columns = [found.noise, numerical, found.rest, found.pull[:, None]]
+        untaken = found.pull + objective.nested * found.correction  # they add up, so one column
+        columns = [found.noise, numerical, found.rest, untaken[:, None]]
         # An evidential equation's residual spread, carried to the fields, counts as noise.
         evidential = any(objective.noises[index].evidential for index in objective.regions)
         noisy = found.noise.shape[1] + evidential * max(found.numerical.shape[1] - 1, 0)

@@ -17,7 +17,6 @@ from ..distributions.draws import Draws
 from ..engine import one_blas_thread
 from ..exceptions import ConvergenceWarning
 from ..graphs import quiet
-from ..inference import freedom
 from ..likelihoods.density import density
 from ..model import PINN
 from ..optimizers import LevenbergMarquardt
@@ -80,19 +79,15 @@ class HMC(Refitted):
 
     def _whitening(self) -> Array:
         """A square root of the posterior, in which only the leading columns move parameters."""
-        found, objective = self.found, self.engine.objective
+        found = self.found
         factor = np.hstack([found.noise, found.rest])
-        self._rotation = np.zeros((0, 0))
         if not factor.size:
             return factor
         scaled = factor / (np.linalg.norm(factor, axis=1, keepdims=True) + 1e-300)
         _, sizes, rotation = linalg.svd(scaled, full_matrices=False)
-        self._rotation = rotation[sizes > 1e-9 * sizes[0]].T
-        if objective.trial.parameters:
-            self._rotation = (
-                self._rotation @ linalg.qr((factor @ self._rotation)[found.state.span(-3)].T)[0]
-            )
-        return factor @ self._rotation
+        root = factor @ rotation[sizes > 1e-9 * sizes[0]].T
+        by_parameter = root[found.state.span(-3)]
+        return root @ linalg.qr(by_parameter.T)[0] if by_parameter.size else root
 
     def _basis(self, z: Tensor) -> Tensor:
         """Monomials in the coordinates that move the parameters."""
@@ -198,12 +193,9 @@ class HMC(Refitted):
             return stated, learned
         # The fields' priors and the equations' extra conditions are Gaussian: they are what the
         # Gauss-Newton posterior holds beyond the readings and the stated priors.
-        unexplained = self._rotation[found.noise.shape[1] :]
-        precision = unexplained.T @ unexplained
-        for i, unknown in priors:
-            row = rows[i] / freedom.quadratic_prior(unknown, centres[i])[1]
-            precision -= np.outer(row, row)
-        strengths, vectors = linalg.eigh(precision)
+        strengths, vectors = linalg.eigh(
+            np.eye(size) - _curvature(stated, size + len(learned))[:size, :size]
+        )
         root = vectors * np.sqrt(np.maximum(strengths, 0))
         origin = tf.zeros([1, size + len(learned)], "float64")
         slope = tfp.math.value_and_gradient(stated, origin)[1].numpy()[0, :size]
@@ -219,11 +211,8 @@ class HMC(Refitted):
         target, learned = self._log_density()
         size = self.root.shape[1]
         # The factor is an average over noise models and priors; whiten this one's own curvature.
-        steps = 0.1 * np.eye(size + len(learned))
-        slopes = tfp.math.value_and_gradient(target, tf.constant(np.vstack([-steps, steps])))[1]
-        curvature = np.subtract(*np.split(slopes.numpy(), 2)) / 0.2
-        strengths, vectors = linalg.eigh(curvature + curvature.T)
-        root = vectors / np.sqrt(np.maximum(strengths / 2, 0.2))
+        strengths, vectors = linalg.eigh(_curvature(target, size + len(learned)))
+        root = vectors / np.sqrt(np.maximum(strengths, 0.2))
         start = np.random.default_rng(self.seed).standard_normal((chains, len(root)))
         # A path of about a quarter period gives independent draws from a whitened normal law.
         kernel = tfp.mcmc.HamiltonianMonteCarlo(
@@ -277,3 +266,11 @@ class HMC(Refitted):
         scale = np.sqrt(self.queries.noise(query.term, query.points, self.posterior))
         scale = scale / density(likelihood, tail).deviation
         return noise * scale * np.reshape(self.noise_samples.get(query.term, 1.0), (-1, 1))
+
+
+def _curvature(log_density: Callable[[Tensor], Tensor], size: int) -> Array:
+    """Minus the Hessian at the origin, over a tenth of a standard deviation."""
+    steps = 0.1 * np.eye(size)
+    slopes = tfp.math.value_and_gradient(log_density, tf.constant(np.vstack([-steps, steps])))[1]
+    curvature = np.subtract(*np.split(slopes.numpy(), 2)) / 0.2
+    return (curvature + curvature.T) / 2
