@@ -1,0 +1,61 @@
+"""The six short examples, run for one epoch. Their accuracy is the benchmark's business."""
+
+import importlib
+import re
+from pathlib import Path
+
+import numpy as np
+import pytest
+from matplotlib.image import imread
+
+EXAMPLES = Path(__file__).parents[2] / "examples"
+
+
+@pytest.fixture(autouse=True)
+def as_a_script(monkeypatch, tmp_path):
+    monkeypatch.syspath_prepend(EXAMPLES)
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture
+def logger_file(as_a_script):
+    """A line source in ground of 2 W/mK, behind 0.1 mK/W."""
+    seconds = np.linspace(36_000, 300_000, 45)
+    rise = (np.log(4 * 2 / 2.3e6 * seconds / 0.0665**2) - np.euler_gamma) / (4 * np.pi * 2)
+    fluid = np.random.default_rng(0).normal(11.7 + 47.94 * (rise + 0.1), 0.03)
+    rows = "".join(f"{t:.0f};{value:.3f};7191.0\n" for t, value in zip(seconds, fluid, strict=True))
+    Path("log.csv").write_text("t [s];Tf [degC];P [W]\n" + rows.replace(".", ","))
+
+
+@pytest.mark.filterwarnings("ignore::keras_pinn_uq.ConvergenceWarning")
+@pytest.mark.parametrize(
+    ("name", "arguments", "expected"),
+    [
+        ("four_holes", [], r"^holes +\d"),
+        ("cavity", [], r"^p +\d"),
+        ("allen_cahn", [], r"^allen_cahn +\d"),
+        ("kdv", [], r"^kdv +\d"),
+        ("borehole", ["log.csv", "--independent"], r"^lambda +\d.*\nR_b +\d"),
+        ("conductivity_field", [], r"(?s)Simulating 200.*^k: relative L2 error \d.*coverage"),
+    ],
+)
+def test_an_example_reports_and_draws(name, arguments, expected, logger_file, capsys):
+    importlib.import_module(name).main([*arguments, "--epochs", "1", "--figure", "drawn.png"])
+    assert re.search(expected, capsys.readouterr().out, re.MULTILINE)
+    assert np.ptp(imread("drawn.png")[..., :3], axis=-1).mean() > 0.005  # colour, not bare axes
+
+
+@pytest.mark.parametrize("text", ["t,T\n60,12.5\n", "t;T\n60;warm\n", "t;T\n", ""])
+def test_the_borehole_refuses_another_format(text):
+    Path("log.csv").write_text(text)
+    with pytest.raises(SystemExit, match=r"error: log\.csv: "):
+        importlib.import_module("borehole").main(["log.csv"])
+
+
+@pytest.mark.parametrize(
+    "option", ["--epochs=0", "--tolerance=nan", "--figure=missing/a.png", "--figure=a.txt"]
+)
+def test_a_bad_option_is_refused_before_the_fit(option, capsys):
+    with pytest.raises(SystemExit):
+        importlib.import_module("kdv").main([option])
+    assert f"argument {option.split('=')[0]}" in capsys.readouterr().err
