@@ -15,7 +15,7 @@ from .problem.readings import Readings
 from .residuals import Batch, Evaluator, Rows, State, Trial
 from .residuals.batch import BLOCK
 from .scaling import divisors, find_gauges, find_scales
-from .singularities import Clock
+from .singularities import Clock, surplus_conditions
 
 POOL = 5  # candidates for each point of a batch
 
@@ -25,7 +25,7 @@ class Objective:
 
     An equation is a constraint. When there are readings or priors, the problem is *nested*: the
     solved weights see the `equations` alone, and only parameters and inferred fields see the
-    readings, together with the `side` equations that contain nothing else.
+    readings, together with the `side` equations that contain nothing else or are surplus.
     """
 
     def __init__(self, trial: Trial, seed: int, clock: Clock | None = None) -> None:
@@ -47,6 +47,9 @@ class Objective:
             if self.nested
             and not any(a.name in self.solved_fields for a in self.terms[index].formula.atoms)
         ]
+        if any(part.inferred for part in trial.parts) and len(self.solved_fields) == 1:
+            surplus = surplus_conditions(problem, self.solved_fields[0])
+            self.side += [index for index in self.regions if self.terms[index].name in surplus]
         self.equations = [index for index in self.regions if index not in self.side]
         self.prior_shifts = np.zeros(len(trial.parameters))  # an ensemble member's perturbation
         self._gauges: list[str] | None = None

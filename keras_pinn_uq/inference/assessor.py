@@ -171,8 +171,12 @@ class _LinearModel:
         objective, sources = self.objective, []
         if objective.side:
             batch = objective.side_equations(self.state)
-            misfit, design = batch.along(self.state, basis)
-            sources.append(Source(design, misfit, np.full(len(misfit), EXACT)))
+            misfit, slopes = batch.along(
+                self.state, np.column_stack([self.result.correction, basis])
+            )
+            # Where a side equation reads the solved fields, it is no more exact than they are.
+            scale = np.where(slopes[:, 0] == 0, EXACT, 30 * EXACT)
+            sources.append(Source(slopes[:, 1:], misfit + slopes[:, 0], scale))
             self._record_losses(batch.split(misfit))
         if self.free and self.free.stiffness is not None:
             stiffness = self.free.stiffness + 1e-300

@@ -57,7 +57,7 @@ def band(
         readings = text(quantity)
     drawn = None if readings is None else _readings(model, readings, grid)
     law = model.distribution(quantity, grid.points)
-    centre = np.asarray(law.mean())
+    centre = np.asarray(law.quantile(np.float64(0.5)))  # for a field, what `predict` gives
     if part == "total" and evidence is None:
         ends = model.interval(quantity, grid.points, level)
     else:

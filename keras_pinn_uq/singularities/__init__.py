@@ -6,5 +6,6 @@ with the same singularity, and material interfaces get their flux conditions.
 
 from .onsets import Clock
 from .plan import Plan, make_plan
+from .surplus import surplus_conditions
 
-__all__ = ["Clock", "Plan", "make_plan"]
+__all__ = ["Clock", "Plan", "make_plan", "surplus_conditions"]

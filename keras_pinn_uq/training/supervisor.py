@@ -98,6 +98,7 @@ class Supervisor:
         # A compromise between conflicting equations has a tiny estimated error too. Unlike a
         # true solution's, its residual is neither small nor reducible.
         small = found.relative_residual < min(settings.tolerance, TRUSTED) / 2
+        small |= found.unseen_error < 0.25 * min(TRUSTED, *found.statistical_error.values())
         if verdict != Verdict.UNFINISHED and (small or found.reducible > 0.5):
             verdict = self._judge(self.thorough(), settings, status)
             found = self.thorough() if verdict != Verdict.UNFINISHED else found

@@ -8,7 +8,11 @@ from scipy import integrate, special, stats
 
 from keras_pinn_uq import metrics
 
-each_metric = pytest.mark.parametrize("metric", [getattr(metrics, n) for n in metrics.__all__])
+# The scores of distributions have tests of their own.
+everything = [getattr(metrics, name) for name in metrics.__all__]
+each_metric = pytest.mark.parametrize(
+    "metric", [metric for metric in everything if not metric.__module__.endswith("scores")]
+)
 
 
 @pytest.mark.parametrize(
