@@ -79,7 +79,7 @@ def build_report(
     gauges = objective.gauges(found.state)
     notes = [f"'{name}': {count} empty readings were left out." for name, count in missing.items()]
     notes += [
-        f"'{name}' is not determined up to a constant: it is judged without that constant, and "
+        f"'{name}' is fixed only up to a constant: it is judged without that constant, and "
         "its band is wide. Its differences and derivatives are determined."
         for name in gauges
     ]
@@ -91,6 +91,8 @@ def build_report(
     reason = explain(verdict, found, tolerance, failure)
     if found.undetermined and verdict != Verdict.UNDETERMINED:
         reason += " " + _undetermined(objective, found)
+    if gauges:
+        reason += f" A constant in {gauges} is not determined."
     return Report(
         converged=verdict in (Verdict.TOLERANCE_MET, Verdict.NOISE_LIMITED),
         reason=reason,

@@ -63,14 +63,15 @@ def _polar(problem: Problem, corner: Corner) -> tuple[sp.Expr, sp.Expr, sp.Expr]
     size = max(axis.high - axis.low for axis in domain.axes.values())
     x, y = (symbol(name) - float(v) for name, v in zip(domain.axes, corner.point, strict=True))
     cosine, sine = map(float, corner.bisector)
-    square = (x**2 + y**2) / size**2 + 1e-24  # finite at the corner itself
+    square = (x**2 + y**2) / size**2 + 1e-24  # like the angle, finite at the corner itself
     lengths = np.geomspace(1e-4, 1.5, 500)
     again = lengths[domain.contains(corner.point - size * lengths[:, None] * corner.bisector)]
     cutoff = sp.S.One
     if again.size:
         reach = square / float(0.97 * again[0]) ** 2
         cutoff = sp.Piecewise(((1 - reach) ** 5, reach < 1), (0, True))
-    return square, sp.atan2(cosine * y - sine * x, cosine * x + sine * y), cutoff
+    angle = sp.atan2(cosine * y - sine * x, cosine * x + sine * y + 1e-12 * size)
+    return square, angle, cutoff
 
 
 def _sides(problem: Problem, field: str, corner: Corner, step: float) -> Array:
