@@ -17,6 +17,7 @@ from .assessment import Assessment
 from .noise_networks import fit_to_residuals
 
 GAUGE_WIDTH = 10  # of a constant that nothing fixes, in spreads of its field
+LOST_WIDTH = 10  # in a field's sizes
 FLOOR = 0.4  # of the rms numerical error, added everywhere for what a linear step misplaces
 
 
@@ -69,6 +70,11 @@ class Posterior:
         # Conditions are not enforced in the instant after an onset, which no residual shows.
         unseen = found.unseen_error + (EARLIEST if objective.clock else 0)
         floors = np.hypot(FLOOR * errors, unseen) * spreads
+        # Of a field that has yet to take shape nothing is known: its size is only a guess.
+        scaled = errors / doubt * spreads
+        shapeless = scaled / np.maximum([found.deviations[name] for name in names], 0.1)
+        lost = np.clip((shapeless - 0.15) / 0.3, 0, 1) ** 2
+        floors = np.hypot(floors, LOST_WIDTH * lost * np.maximum(spreads, 1))
         others = [[found.statistical_error[name], found.pull_error[name]] for name in names]
         totals = np.hypot(np.linalg.norm(np.column_stack([errors, others]), axis=1), unseen)
         # Only a well-solved field is known to be constant, and so judged by its size instead.
