@@ -1,5 +1,6 @@
 """Between epochs: judge the fit on fresh points, move the unknowns, add points or capacity."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -66,7 +67,8 @@ class Supervisor:
         key = self.fingerprint()
         if self._thorough is None or self._thorough[0] != key:
             rng = self.rng(1)
-            rows = max(2 * self.objective.default_rows(state), 4 * BLOCK)
+            trained = self.objective.default_rows(state) << int(self.progress.read().doublings)
+            rows = max(2 * trained, 4 * BLOCK)
             drawn = self.objective.draw(state, self.objective.counts(rows), rng)
             self._thorough = key, assess(self.objective, state, drawn, rng, thorough=True)
         return self._thorough[1]
@@ -92,8 +94,10 @@ class Supervisor:
         reweighted = found.reach < 0.3 and fit_to_readings(self.objective, found)
         early = marching or bent or waiting or (reweighted and status.reweightings < 8)
         status.reweightings += reweighted
+        # Where points have run short, a review's own few inflate its estimate; more will tell.
+        screening = replace(settings, tolerance=settings.tolerance * (1 + status.doublings))
         verdict: Verdict | None = (
-            Verdict.UNFINISHED if early else self._judge(found, settings, status)
+            Verdict.UNFINISHED if early else self._judge(found, screening, status)
         )
         # A compromise between conflicting equations has a tiny estimated error too. Unlike a
         # true solution's, its residual is neither small nor reducible.
