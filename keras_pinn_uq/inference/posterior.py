@@ -71,7 +71,7 @@ class Posterior:
         unseen = found.unseen_error + (EARLIEST if objective.clock else 0)
         floors = np.hypot(FLOOR * errors, unseen) * spreads
         # Of a field that has yet to take shape nothing is known: its size is only a guess.
-        scaled = errors / doubt * spreads
+        scaled = np.hypot(errors / doubt, unseen) * spreads
         shapeless = scaled / np.maximum([found.deviations[name] for name in names], 0.1)
         lost = np.clip((shapeless - 0.15) / 0.3, 0, 1) ** 2
         floors = np.hypot(floors, LOST_WIDTH * lost * np.maximum(spreads, 1))

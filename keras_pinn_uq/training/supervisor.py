@@ -219,6 +219,8 @@ class Supervisor:
         own = [part.network for part in self.trial.parts if hasattr(part.network, "grow")]
         growing = [network for network in own if network.next_width()]
         may_add_points = settings.batch_size is None and settings.second_order
+        # Near the goal, more points are the cheaper way to it than a wider network.
+        gap = 2 if max(found.numerical_error.values()) < 5 * settings.tolerance else 10
         if lost and not status.stage and not self.objective.observed and self.planner.time:
             # Over a long time, giving up on the initial conditions is a local minimum. A window
             # that grows from them never passes near it.
@@ -227,7 +229,7 @@ class Supervisor:
                 network.initialize(self.rng(7, status.epoch))
         elif flat and (status.stage == 1 or not any(network.is_narrowest() for network in own)):
             return Verdict.CONFLICT
-        elif may_add_points and status.doublings < 2 and found.loss > 10 * training_loss:
+        elif may_add_points and status.doublings < 2 and found.loss > gap * training_loss:
             status.doublings += 1
         elif growing:
             for network in growing:
