@@ -32,6 +32,7 @@ class Assessment:
     deviations: dict[str, float] = field(default_factory=dict)  # the same, even if it is nil
     amplitudes: dict[str, float] = field(default_factory=dict)  # scaled, about the offset
     reach: float = 0.0  # the pull, over the longest step that a linear model is trusted for
+    gains: dict[str, float] = field(default_factory=dict)  # scaled change for a unit of residual
     free_fields: list[str] = field(default_factory=list)  # that the equations leave freedom in
     undetermined: list[str] = field(default_factory=list)  # fields and parameters
     constrained: bool = False  # whether equations say something of the inferred values

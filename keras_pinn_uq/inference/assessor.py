@@ -67,7 +67,8 @@ class _LinearModel:
     def find_freedom(self, probes: Probes) -> None:
         own = self.gram[: self.inner, : self.inner]
         loose = freedom.loose_factor(own, probes)
-        self.result.free_fields = freedom.has_freedom(loose, probes, self.rng)
+        self.result.gains = freedom.gains(loose, probes, self.rng)
+        self.result.free_fields = freedom.free_fields(self.result.gains)
         if self.result.free_fields:
             fields = self.objective.solved_fields
             self.latent = self._latent_probes(fields)

@@ -1,6 +1,7 @@
 """The ways in which a solution can change while it still satisfies its equations."""
 
 import functools
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -40,15 +41,16 @@ def loose_factor(gram: Array, probes: Probes) -> Factor:
     return Factor(gram, 1e-12, np.where(scales > 1e-100, scales, 1))
 
 
-def has_freedom(factor: Factor, probes: Probes, rng: np.random.Generator) -> list[str]:
-    """The fields that can change at next to no cost in residual."""
+def gains(factor: Factor, probes: Probes, rng: np.random.Generator) -> dict[str, float]:
+    """How far each field can change for a unit of scaled residual."""
     modes = factor.modes(probes.stacked(len(factor.lower)), 8, rng)
-    spreads = probes.spread(modes)
-    return [
-        field
-        for field, spread in zip(probes.fields, spreads, strict=True)
-        if spread > max(1 / FREE, 0.03 * spreads.max())
-    ]
+    return dict(zip(probes.fields, probes.spread(modes).tolist(), strict=True))
+
+
+def free_fields(gains: Mapping[str, float]) -> list[str]:
+    """The fields that can change at next to no cost in residual."""
+    least = max(1 / FREE, 0.03 * max(gains.values()))
+    return [field for field, gain in gains.items() if gain > least]
 
 
 def free_modes(factor: Factor, gram: Array, probes: Probes, rng: np.random.Generator) -> Modes:

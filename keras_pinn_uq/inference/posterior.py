@@ -18,6 +18,7 @@ from .noise_networks import fit_to_residuals
 
 GAUGE_WIDTH = 10  # of a constant that nothing fixes, in spreads of its field
 LOST_WIDTH = 10  # in a field's sizes
+LOST_GAIN = 4  # the equations amplify more than a network that has yet to take shape can show
 FLOOR = 0.4  # of the rms numerical error, added everywhere for what a linear step misplaces
 
 
@@ -74,7 +75,10 @@ class Posterior:
         scaled = np.hypot(errors / doubt, unseen) * spreads
         shapeless = scaled / np.maximum([found.deviations[name] for name in names], 0.1)
         lost = np.clip((shapeless - 0.15) / 0.3, 0, 1) ** 2
-        floors = np.hypot(floors, LOST_WIDTH * lost * np.maximum(spreads, 1))
+        # Equations that amplify a residual, as growth does, can hide a far larger solution.
+        amplified = np.sqrt(found.loss) * np.array([found.gains.get(name, 0) for name in names])
+        widths = np.maximum(LOST_WIDTH * np.maximum(spreads, 1), LOST_GAIN * amplified)
+        floors = np.hypot(floors, lost * widths)
         others = [[found.statistical_error[name], found.pull_error[name]] for name in names]
         totals = np.hypot(np.linalg.norm(np.column_stack([errors, others]), axis=1), unseen)
         # Only a well-solved field is known to be constant, and so judged by its size instead.

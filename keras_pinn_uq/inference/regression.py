@@ -17,7 +17,8 @@ from ..arrays import Array
 CORRELATIONS = 1 - np.array(
     [1, 0.75, 0.55, 0.4, 0.28, 0.2, 0.13, 0.08, 0.05, 0.03, 0.015, 7e-3, 3e-3, 1e-3, 3e-4]
 )
-CORRELATED_ODDS = 0.5  # prior odds that a series is correlated at all
+CORRELATED_ODDS = 0.5  # prior odds that a long series is correlated at all
+SHORT = 60  # pairs of neighbours
 LENGTHS = np.geomspace(4, 0.04, 14)  # in half-axes
 MOST_CANDIDATES = 48
 
@@ -59,7 +60,17 @@ class Source:
         if self.follows is None or self.follows.sum() < 4:
             return 1
         longest = np.diff(np.flatnonzero(np.r_[~self.follows, True])).max()
-        return int(np.sum(min(1 / longest, 0.045) <= 1 - CORRELATIONS))
+        return int(np.sum(min(2 / longest, 0.025) <= 1 - CORRELATIONS))
+
+    def log_odds(self) -> float:
+        """The prior odds of each correlation, against none.
+
+        A fit absorbs most of the drift in a short record. Unless the noise's size is known, what
+        is left then looks independent, so independence needs more evidence there.
+        """
+        assert self.follows is not None
+        doubt = 1 if self.floor is None else max(SHORT / self.follows.sum(), 1)
+        return float(np.log(doubt * CORRELATED_ODDS / (self.correlations() - 1)))
 
     def whiten(self, rows: Array, correlation: float) -> Array:
         return Colouring(self.scale, self.follows, correlation).whitened(rows)
@@ -210,9 +221,7 @@ class Regression:
         ]
         noise, rest = (root @ inverse @ _triangle(np.vstack(rows)).T for rows in parts)
         for source, index, (_, log_det) in zip(self.sources, choice[1:], reduced, strict=True):
-            evidence += log_det + (
-                np.log(CORRELATED_ODDS / (source.correlations() - 1)) if index else 0
-            )
+            evidence += log_det + (source.log_odds() if index else 0)
         correlations = CORRELATIONS[list(choice[1:])]
         mean = self.mean + root @ z
         return Solution(mean, noise, rest, multiples, freedoms, correlations, amplitudes, evidence)

@@ -21,3 +21,17 @@ def test_the_band_covers_a_solution_far_larger_than_its_boundary_values(optimize
     low, high = model.interval(u, grid)
     assert not model.report().converged
     assert np.mean((low < truth) & (truth < high)) > 0.9
+
+
+@pytest.mark.parametrize("optimizer", [None, "adam"])
+def test_the_band_covers_growth_far_past_the_initial_value(optimizer):
+    span, grid = pq.Box({x: (0, 12)}), np.linspace(0, 12, 200)
+    terms = {
+        "logistic": pq.Equation(u.diff(x), u * (1 - u / 1000)),
+        "start": pq.Equation(u, 2, on=span.at(x, 0)),
+    }
+    model = pq.PINN(pq.Problem(span, terms), seed=0)
+    model.compile(optimizer)
+    model.fit(epochs=2, verbose=0)
+    assert not model.report().converged
+    assert pq.metrics.coverage(1000 / (1 + 499 * np.exp(-grid)), model.distribution(u, grid)) > 0.9
