@@ -131,6 +131,15 @@ def harmonic() -> Case:
     return case
 
 
+def string() -> Case:
+    u, box = sp.Function("u")(x, t), pq.Box({x: (0, 1), t: (0, 1.5)})
+    case = Case(box, {u: sp.exp(-t / 2) * sp.sin(5 * x) * sp.cos(sp.sqrt(99) / 2 * t)})
+    case.equations["law"] = pq.Equation(u.diff(t, 2) + u.diff(t), u.diff(x, 2))
+    case.require("edges", u, ends(box, x=(0, 1), t=(0,)))
+    case.require("release", u.diff(t), box.at(t, 0))
+    return case
+
+
 def source() -> Case:
     u, box = sp.Function("u")(x), pq.Box({x: (0, 2)})
     case = Case(box, {u: x * (2 - x) * sp.cos(2 * x)})
@@ -166,6 +175,16 @@ def growth() -> Case:
         c: pq.Unknown(3, lower=0),
         u: pq.Unknown(2, lower=0),
     }
+    return case
+
+
+def tank() -> Case:
+    """A short record, in which drift is hard to see."""
+    u, box, k = sp.Function("u")(t), pq.Box({t: (0, 10)}), sp.Symbol("k")
+    case = Case(box, {u: (1.5 - t / 10) ** 2, k: 0.2})
+    case.equations["law"] = pq.Equation(u.diff(t), -k * sp.sqrt(u))
+    case.sensors["level"] = Sensors(u, series(0, 10, 15), 0.03)
+    case.unknowns = {k: pq.Unknown(0.1, lower=0), u: pq.Unknown(1, lower=0)}
     return case
 
 
@@ -222,10 +241,11 @@ def plate() -> Case:
     return case
 
 
-Problems = dict[str, Callable[[], Case]]
-EXACT: Problems = {f.__name__: f for f in (airy, riccati, fin, plume, liouville, harmonic)}
-NOISY: Problems = {
-    f.__name__: f
-    for f in (source, cooling, open_end, conductivity, soil, plate, reactive_source, growth, river)
-}
-HELD_OUT = {"liouville", "harmonic", "reactive_source", "growth", "river"}
+def named(*problems: Callable[[], Case]) -> dict[str, Callable[[], Case]]:
+    return {problem.__name__: problem for problem in problems}
+
+
+EXACT = named(airy, riccati, fin, plume, liouville, harmonic, string)
+NOISY = named(source, cooling, open_end, conductivity, soil, plate, river)
+NOISY |= named(reactive_source, growth, tank)
+HELD_OUT = {"liouville", "harmonic", "string", "reactive_source", "growth", "tank"}
