@@ -5,9 +5,9 @@ pinnacle/{poisson1_cg_data,lid_driven_a4}.dat (i207M/PINNacle), raissi/{AC,KdV}.
 (maziarraissi/PINNs) and linz/Linz.csv (wouterpeere/pyTRT).
 
 Each fit prints a line. Seconds include building and compiling. Relative L2 is |error| /
-|reference|, over both components for the cavity's velocity. A field's estimated and true errors
-are relative to |u - mean u|. Coverage and half-width are those of the 95% band. Errors and
-coverage include the reference's own error.
+|reference|, over both components for the cavity's velocity. The truth, for the reference's own
+error and for all that follows it, is a spectral solution. A field's estimated and true errors are
+relative to |u - mean u|. Coverage and half-width are those of the 95% band.
 """
 
 import argparse
@@ -18,6 +18,7 @@ import time
 from pathlib import Path
 
 import numpy as np
+import real_solutions
 from scipy.io import loadmat
 
 import keras_pinn_uq as pq
@@ -54,10 +55,16 @@ def fit(label, problem, seed):
     return model, f"{label}, seed {seed}: {seconds:.0f} s, converged {converged}"
 
 
-def field_scores(model, points, truths):
-    fits = model.predict(points)
+def relative_l2(truths, fits):
     together = (np.concatenate([fields[name] for name in truths]) for fields in (truths, fits))
-    yield f"relative L2 {pq.metrics.relative_l2(*together):.2e}"
+    return f"{pq.metrics.relative_l2(*together):.2e}"
+
+
+def field_scores(model, points, published, truths):
+    fits = model.predict(points)
+    yield f"relative L2 {relative_l2(published, fits)}"
+    if published is not truths:
+        yield f"the reference's own {relative_l2(truths, published)}"
     for name, truth in truths.items():
         error, (low, high) = pq.metrics.rmse(truth, fits[name]), model.interval(name, points)
         yield (
@@ -86,11 +93,12 @@ def run(name, seed, path):
     if name == "conductivity_field":
         problem = example.problem(seed)
         points = problem.domain.sample(2000, np.random.default_rng(1))
-        truths = {"k": example.true_k(*points.T)}
+        published = truths = {"k": example.true_k(*points.T)}
     else:
-        problem, (points, truths) = example.problem(), reference(path)
+        problem, (points, published) = example.problem(), reference(path)
+        truths = getattr(real_solutions, name)(points)
     model, head = fit(name, problem, seed)
-    yield "; ".join([head, *field_scores(model, points, truths)])
+    yield "; ".join([head, *field_scores(model, points, published, truths)])
 
 
 def main(argv=None):
