@@ -2,60 +2,52 @@
 
 import functools
 import itertools
-from collections.abc import Callable, Iterable, Iterator
-from typing import Any
+from collections.abc import Callable, Sequence
 
 import numpy as np
 import tensorflow as tf
 from scipy import linalg
 
+from . import replicas
 from .arrays import Array, Tensor
-from .graphs import graph
+from .graphs import any_size, graph
 
 PANEL = 450
-KEPT_BYTES = 2**28  # Jacobian blocks beyond this are recomputed instead of kept
-
-_MATRIX, _VECTOR = tf.TensorSpec([None, None], "float64"), tf.TensorSpec([None], "float64")
+KEPT_BYTES = 2**30  # Jacobian blocks beyond this are recomputed instead of kept
 
 
 class Linearization:
     """J^T J and J^T r in the first `count` directions, accumulated block by block.
 
-    `blocks()` yields pairs of residuals `(n,)` and transposed Jacobians `(directions, n)`.
+    `block(index)` gives residuals `(n,)` and their transposed Jacobian `(directions, n)`.
     """
 
-    def __init__(self, blocks: Callable[[], Iterable[Any]], count: int) -> None:
-        self._blocks, self.count = blocks, count
-        self._kept: list[Tensor] | None = []
-        residuals, totals = [], None
-        for values, jacobian, *_ in blocks():
-            found = _normal_equations(count)(jacobian, values)
-            totals = (
-                found if totals is None else [a + b for a, b in zip(totals, found, strict=True)]
-            )
-            residuals.append(values)
-            if self._kept is not None and 8 * np.prod(jacobian.shape) * len(residuals) < KEPT_BYTES:
-                self._kept.append(jacobian)
-            else:
-                self._kept = None
-        assert totals is not None
-        self.gradient, *panels = totals
+    def __init__(self, block: Callable[[int], Sequence[Tensor]], blocks: int, count: int) -> None:
+        self._block, self._blocks, self.count = block, blocks, count
+        self._kept: dict[int, Tensor] = {}
+        residuals = {}
+
+        def products(index: int) -> list[Tensor]:
+            residuals[index], jacobian, *_ = block(index)
+            if 8 * jacobian.shape.num_elements() * len(residuals) <= KEPT_BYTES:
+                self._kept[index] = jacobian
+            return _normal_equations(count)(jacobian, residuals[index])
+
+        self.gradient, *panels = replicas.total(products, blocks)
         self.gram = panels[0] if len(panels) == 1 else _symmetric(panels)
-        self.residuals = tf.concat(residuals, 0)
+        self.residuals = replicas.joined(residuals.__getitem__, blocks)
 
     def pull(self, rows: Tensor) -> Tensor:
         """J^T rows, for a vector or a matrix."""
-        total: Tensor = 0
-        start = 0
-        columns = tf.reshape(rows, [len(rows), -1])
-        for jacobian in self._jacobians():
-            stop = start + jacobian.shape[1]
-            total += tf.matmul(jacobian, columns[start:stop])
-            start = stop
-        return tf.reshape(total[: self.count], [self.count, *rows.shape[1:]])
+        pieces = tf.split(tf.reshape(rows, [len(rows), -1]), self._blocks)
 
-    def _jacobians(self) -> Iterator[Tensor]:
-        return iter(self._kept) if self._kept is not None else (b[1] for b in self._blocks())
+        def product(index: int) -> list[Tensor]:
+            jacobian = self._kept[index] if index in self._kept else self._block(index)[1]
+            return [tf.matmul(jacobian, pieces[index])]
+
+        (total,) = replicas.total(product, self._blocks)
+        total = total if len(total) == self.count else total[: self.count]
+        return tf.reshape(total, [self.count, *rows.shape[1:]])
 
 
 def _panels(count: int) -> list[tuple[int, int]]:
@@ -82,17 +74,12 @@ def _normal_equations(count: int) -> Callable[[Tensor, Tensor], list[Tensor]]:
     return graph(products, compiled=True)
 
 
-@tf.function(input_signature=[_MATRIX, tf.TensorSpec([], "float64")], autograph=False)
+@any_size(2, 0)
 def damped_cholesky(gram: Tensor, damping: Tensor) -> Tensor:
     """The lower factor of gram + damping I; the damping is kept above rounding error."""
     diagonal = tf.linalg.diag_part(gram)
     floor = 1e-16 * tf.reduce_sum(diagonal) + 1e-300
     return tf.linalg.cholesky(tf.linalg.set_diag(gram, diagonal + tf.maximum(damping, floor)))
-
-
-@tf.function(input_signature=[_MATRIX, _VECTOR], autograph=False)
-def solve(factor: Tensor, vector: Tensor) -> Tensor:
-    return tf.linalg.cholesky_solve(factor, vector[:, None])[:, 0]
 
 
 class Factor:
@@ -102,7 +89,7 @@ class Factor:
         if scales is not None:
             gram = gram / np.outer(scales, scales)
         damping = max(damping, 1e-15 * np.trace(gram))
-        self.lower = np.asarray(damped_cholesky(gram, np.float64(damping)))
+        self.lower = np.asarray(damped_cholesky(tf.constant(gram), tf.constant(damping, "float64")))
         if scales is not None:
             self.lower = scales[:, None] * self.lower
 

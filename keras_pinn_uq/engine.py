@@ -89,7 +89,7 @@ class Engine:
         """For the present weights and readings, however they came about."""
         if self.stored is None or self.stored[0] != self.digest():
             with one_blas_thread():
-                found = Posterior.of(self.objective, self.assessment())
+                found = Posterior.of(self.objective, self.assessment(), self.verdict().converged)
             self.stored = self.digest(), lambda layout: found
         return self.stored[1](self.trial.layout())
 

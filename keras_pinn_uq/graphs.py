@@ -1,6 +1,7 @@
 """Functions of tensors as graphs."""
 
 import contextlib
+import functools
 import logging
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -27,6 +28,19 @@ def graph(function: Callable[..., Any], compiled: bool = False) -> Callable[...,
         return traces[key](*tensors)
 
     return call
+
+
+def any_size(*ranks: int) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
+    """Trace once, on first use, for float64 tensors of these ranks."""
+
+    def decorate(function: Callable[..., Any]) -> Callable[..., Any]:
+        specs = [tf.TensorSpec([None] * rank, "float64") for rank in ranks]
+        traced = functools.cache(
+            tf.function(function, specs, autograph=False).get_concrete_function
+        )
+        return functools.wraps(function)(lambda *tensors: traced()(*tensors))
+
+    return decorate
 
 
 @contextlib.contextmanager

@@ -99,12 +99,12 @@ class Noise:
             outputs = adapter.jets(tf.cast(weights + step, adapter.dtype), inputs, ((),), True)
             return tf.cast(outputs[0, 0], "float64") - targets
 
-        def blocks() -> list[tuple[Tensor, Tensor]]:
+        def block(_: int) -> tuple[Tensor, Tensor]:
             jacobian = adapter.pullback(tf.cast(weights, adapter.dtype), inputs, ones, ((),), True)
-            return [(misfit(), tf.cast(jacobian, "float64"))]
+            return misfit(), tf.cast(jacobian, "float64")
 
         for _ in range(50):
-            step, left = optimizer.find_step(Linearization(blocks, adapter.size), misfit)
+            step, left = optimizer.find_step(Linearization(block, 1, adapter.size), misfit)
             weights = weights if step is None else weights + step
             if step is None or rms(left) < within:
                 break

@@ -1,5 +1,6 @@
 """The terms of a problem as scaled rows on freshly drawn points."""
 
+import functools
 import sys
 from collections.abc import Callable, Mapping
 
@@ -16,8 +17,9 @@ from .residuals import Batch, Evaluator, Rows, State, Trial
 from .residuals.batch import BLOCK
 from .scaling import divisors, find_gauges, find_scales
 from .singularities import Clock, surplus_conditions
+from .time_axis import TimeAxis, find_time_axis
 
-POOL = 5  # candidates for each point of a batch
+POOL = 3  # candidates for each point of a batch
 
 
 class Objective:
@@ -54,6 +56,10 @@ class Objective:
         self.prior_shifts = np.zeros(len(trial.parameters))  # an ensemble member's perturbation
         self._gauges: list[str] | None = None
 
+    @functools.cached_property
+    def time(self) -> TimeAxis | None:
+        return None if self.clock else find_time_axis(self.trial.domain, [*self.regions.values()])
+
     def inner_count(self, state: State) -> int:
         """How many of the directions the equations are solved for."""
         return state.solved if self.nested else state.span(-3).stop
@@ -65,6 +71,19 @@ class Objective:
         if self._gauges is None:
             self._gauges = find_gauges(self.evaluator, self._survey(), _scalars(state))
         return self._gauges
+
+    def forcings(self, state: State) -> dict[str, float]:
+        """Each equation's rms scaled residual if the fields were constant."""
+        survey = self._survey()
+        rows = self.scaled(state, {index: survey[index].points for index in self.regions})
+        batch = Batch(self.evaluator, rows)
+        flat = batch.at_random_jets(_scalars(state), np.zeros(len(self.trial.fields)))
+        return {
+            self.terms[i].name: float(
+                np.linalg.norm(np.nan_to_num(r * rows[i].weights, posinf=0, neginf=0))
+            )
+            for i, r in batch.split(flat.values[:, 0]).items()
+        }
 
     def counts(self, rows: int) -> dict[int, int]:
         """Share `rows` between the equations; edges get about three times the inner density."""
@@ -135,7 +154,11 @@ class Objective:
     def _sample(self, index: int, count: int, rng: np.random.Generator) -> Array:
         region = self.regions[index]
         points = region.sample(count, rng)
-        if self.clock is None or not region.dimension:
+        if not region.dimension:
+            return points
+        late = count - count // 6  # past the even ones, so they are kept only where needed
+        points[late:] = sampling.towards_edges(region, points[late:])
+        if self.clock is None:
             return points
         crowded = self.clock.crowded(points)
         return np.where(region.contains(crowded)[:, None], crowded, points)
@@ -168,7 +191,7 @@ class Objective:
             losses |= {i: float(np.mean(r**2)) for i, r in batch.split(batch.values(state)).items()}
         if self.side:
             batch = self.side_equations(state)
-            losses |= {i: float(r @ r) for i, r in batch.split(batch.values(state)).items()}
+            losses |= batch.losses(batch.values(state))
         return {self.terms[index].name: float(loss) for index, loss in losses.items()}
 
     def check_finite(self, batch: Batch, residuals: Mapping[int, Array]) -> None:

@@ -1,24 +1,29 @@
 """Second-order training."""
 
+import math
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import keras
 import tensorflow as tf
 
 from .arrays import Tensor
-from .curvature import Linearization, damped_cholesky, solve
+from .curvature import Linearization, damped_cholesky
+from .graphs import any_size
 
-PROBE = 0.1  # the fraction of a step over which curvature is measured
-ATTEMPTS = 8
+ATTEMPTS = 8  # dampings tried in one step
+CORRECTIONS = 10  # trial steps at one damping
+MEMORY = 5  # of them that are mixed into the next
 
 
 @keras.saving.register_keras_serializable("keras_pinn_uq")
 class LevenbergMarquardt(keras.optimizers.Optimizer):
-    """Damped Gauss-Newton steps with geodesic acceleration (Transtrum and Sethna, 2012).
+    """Damped Gauss-Newton steps, corrected until they follow the valley's curve.
 
-    v = -(J^T J + damping I)^-1 J^T r, and the step is v + a / 2, where a solves the same system
-    for the residuals' second derivative along v. It needs residuals, so it trains a `PINN` only.
+    With J held fixed, a step s is improved by s - (J^T J + damping I)^-1 (J^T r(s) + damping s).
+    From zero that gives the usual step, and then its geodesic acceleration (Transtrum and Sethna,
+    2012). Each further round, sped up by Anderson mixing, costs a fraction of a new Jacobian and
+    allows far less damping. It needs residuals, so it trains a `PINN` only.
     """
 
     def __init__(self, initial_damping: float = 1e-3, name: str | None = None) -> None:
@@ -43,17 +48,21 @@ class LevenbergMarquardt(keras.optimizers.Optimizer):
         damping = min(max(damping, 1e-9 * loss), 1e9 * loss + 1e-30)
         outcome = None, linear.residuals
         for attempt in range(ATTEMPTS):
-            factor = damped_cholesky(linear.gram, tf.constant(damping, "float64"))
-            step = -solve(factor, linear.gradient)
-            change = linear.pull(residuals_after(PROBE * step) - linear.residuals)
-            step = _accelerated(factor, linear.gram, step, change)
-            residuals = residuals_after(step)
-            if _squares(residuals) < loss:
-                damping, outcome = damping / 3, (step, residuals)
+            best = _best_step(linear, tf.constant(damping, "float64"), loss, residuals_after)
+            if best.gain > 0:
+                outcome = best.step, best.residuals
+                if best.gain > 0.6:
+                    damping /= 3 if best.rounds <= 4 else 2
+                elif best.gain < 0.3:
+                    damping *= 2
                 break
-            damping *= 2.5 * 2**attempt
+            damping *= 3 * 2**attempt
         self.damping.assign(tf.constant(damping, "float64"))
         return outcome
+
+    def pass_step(self) -> None:
+        """Count a step that was not needed."""
+        self._iterations.assign_add(1)
 
     def update_step(self, gradient: Tensor, variable: Any, learning_rate: Tensor) -> None:
         raise TypeError("LevenbergMarquardt needs residuals, not gradients: use it with a PINN.")
@@ -62,16 +71,57 @@ class LevenbergMarquardt(keras.optimizers.Optimizer):
         return {"name": self.name, "initial_damping": self.initial_damping}
 
 
+class _Trial(NamedTuple):
+    gain: float  # the fall of the loss, over the fall that the linear model foresees
+    rounds: int
+    step: Tensor
+    residuals: Tensor
+
+
+def _best_step(
+    linear: Linearization, damping: Tensor, loss: float, residuals_after: Callable[[Tensor], Tensor]
+) -> _Trial:
+    factor = damped_cholesky(linear.gram, damping)
+    step, foreseen, length = _first_step(factor, damping, linear.gradient)
+    foreseen = max(float(foreseen), 1e-300)
+    best, before = _Trial(0.0, 0, None, None), math.inf
+    steps = changes = tf.zeros([0, linear.count], "float64")
+    for done in range(1, CORRECTIONS + 1):
+        residuals = residuals_after(step)
+        left = _squares(residuals)
+        if (gain := (loss - left) / foreseen) > best.gain:
+            best = _Trial(gain, done, step, residuals)
+        if gain > 0.8 or not left < 3 * before or done == CORRECTIONS:
+            break
+        pull, before = linear.pull(residuals), left
+        step, steps, changes, change = _corrected(factor, damping, pull, step, steps, changes)
+        if done == 1 and float(change) > 0.7 * float(length):  # it bends too much to follow
+            break
+    return best._replace(rounds=done)
+
+
 def _squares(vector: Tensor) -> float:
-    return float(2 * tf.nn.l2_loss(vector))
+    return 2 * float(tf.nn.l2_loss(vector))
 
 
-@tf.function(
-    input_signature=[tf.TensorSpec([None] * rank, "float64") for rank in (2, 2, 1, 1)],
-    autograph=False,
-)
-def _accelerated(factor: Tensor, gram: Tensor, velocity: Tensor, change: Tensor) -> Tensor:
-    curvature = 2 / PROBE * (change / PROBE - tf.linalg.matvec(gram, velocity))
-    acceleration = -solve(factor, curvature)
-    usable = tf.norm(acceleration) < 1.5 * tf.norm(velocity)
-    return tf.where(usable, velocity + acceleration / 2, velocity)
+@any_size(2, 0, 1)
+def _first_step(factor: Tensor, damping: Tensor, gradient: Tensor) -> tuple[Tensor, ...]:
+    """The step, the fall of the loss if the residuals were linear, and the step's length."""
+    step = -tf.linalg.cholesky_solve(factor, gradient[:, None])[:, 0]
+    return step, tf.reduce_sum(step * (damping * step - gradient)), tf.norm(step)
+
+
+@any_size(2, 0, 1, 1, 2, 2)
+def _corrected(
+    factor: Tensor, damping: Tensor, pull: Tensor, step: Tensor, steps: Tensor, changes: Tensor
+) -> tuple[Tensor, ...]:
+    """The next step, the latest corrected steps and their corrections, and this one's length."""
+    change = -tf.linalg.cholesky_solve(factor, (pull + damping * step)[:, None])[:, 0]
+    steps = tf.concat([steps[1 - MEMORY :], [step + change]], 0)
+    changes = tf.concat([changes[1 - MEMORY :], [change]], 0)
+    # The mixture, with shares that sum to 1, whose corrections come nearest to cancelling.
+    products = tf.matmul(changes, changes, transpose_b=True)
+    squares = tf.linalg.diag_part(products)
+    products = tf.linalg.set_diag(products, (1 + 1e-10) * squares + 1e-300)
+    shares = tf.linalg.cholesky_solve(tf.linalg.cholesky(products), tf.ones_like(squares)[:, None])
+    return tf.reduce_sum(shares * steps, 0) / tf.reduce_sum(shares), steps, changes, tf.norm(change)

@@ -111,8 +111,8 @@ class Queries:
         """Each block's points and slopes."""
         if len(query.points):
             batch = Batch(self.evaluator(query.formula), {0: Rows(query.points)}, SLOPE_BLOCK)
-            for index, slopes in enumerate(batch.slopes(state)):
-                yield query.points[index * SLOPE_BLOCK : (index + 1) * SLOPE_BLOCK], slopes
+            for block, start in enumerate(range(0, batch.count, SLOPE_BLOCK)):
+                yield query.points[start : start + SLOPE_BLOCK], batch.slopes(state, block)
 
     def noise(self, term: int | None, points: Tensor, posterior: Posterior) -> Tensor:
         """A term's noise variance."""

@@ -94,7 +94,7 @@ def build_report(
     if gauges:
         reason += f" A constant in {gauges} is not determined."
     return Report(
-        converged=verdict in (Verdict.TOLERANCE_MET, Verdict.NOISE_LIMITED),
+        converged=verdict.converged,
         reason=reason,
         estimated_error=dict(errors),
         numerical_error={name: float(error) for name, error in found.numerical_error.items()},

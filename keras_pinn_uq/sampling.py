@@ -9,12 +9,19 @@ from .domains import Region
 NEIGHBOURS = 5
 
 
+def towards_edges(region: Region, points: Array) -> Array:
+    """Spaced as Chebyshev's nodes, where the region allows. Corners then get the most."""
+    domain = region.domain
+    moved = domain.from_unit(np.sin(np.pi / 2 * domain.to_unit(points)))
+    return np.where(region.contains(moved)[:, None], moved, points)
+
+
 def around_largest(
     region: Region, points: Array, sizes: Array, count: int, rng: np.random.Generator
 ) -> Array:
     """More candidates near the largest residuals, for features thinner than the points' spacing."""
     centres = points[_choose(sizes**2, max(count // 4, 1), rng)]
-    return region.near(centres.repeat(4, 0), 2 * len(points) ** (-1 / region.dimension), rng)
+    return region.near(centres.repeat(4, 0), 2.5 * len(points) ** (-1 / region.dimension), rng)
 
 
 def half_even(odds: Array, count: int, rng: np.random.Generator) -> Array:

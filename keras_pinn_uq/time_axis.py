@@ -1,14 +1,13 @@
-"""Marching in time: a stretch of the domain that starts at the initial conditions and grows."""
+"""The axis along which a solution evolves from its initial conditions, if there is one."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from ..arrays import Array
-from ..domains import Domain, Region
-
-WINDOWS = (0.06, 0.12, 0.2, 0.3, 0.4, 0.5, 0.62, 0.74, 0.87, 1)  # fractions of the time axis
+from .arrays import Array
+from .domains import Domain, Region
+from .problem import Problem
 
 
 @dataclass(frozen=True)
@@ -25,6 +24,19 @@ class TimeAxis:
         unit = axis.to_unit(points[:, self.column])
         moved[:, self.column] = axis.from_unit(self.start + fraction * (unit - self.start))
         return moved
+
+    def carries_waves(self, problem: Problem) -> bool:
+        """Whether the equations are of first order in time, and diffuse no field they evolve."""
+        time, evolved, diffused = self.domain.names[self.column], set(), set()
+        for index, term in enumerate(problem.terms.values()):
+            if term.region and term.region.dimension == self.domain.dimension > 1:
+                for atom in (a for a in term.formula.atoms if a.name in problem.fields):
+                    orders = dict(zip(problem.fields[atom.name], atom.orders, strict=True))
+                    if sum(atom.orders) == 1 == orders.get(time):
+                        evolved.add((index, atom.name))
+                    elif sum(atom.orders) in (2, 4, 6):
+                        diffused.add((index, atom.name))
+        return bool(evolved) and not evolved & diffused
 
 
 def find_time_axis(domain: Domain, regions: Sequence[Region]) -> TimeAxis | None:

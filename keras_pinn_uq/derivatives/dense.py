@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import keras
+import numpy as np
 import sympy as sp
 import tensorflow as tf
 
@@ -114,10 +115,16 @@ class DenseAdapter:
         cotangent: Tensor,
         channels: tuple[Channel, ...],
         compiled: bool,
+        chosen: Tensor | None = None,
     ) -> Tensor:
-        """`(weights, points)`: at each point, the gradient of sum(cotangent * jets)."""
-        kernel = _kernel(_pullback, self.shapes, channels, compiled)
-        return kernel(weights, self._flatten(trainable=False), inputs, cotangent)
+        """`(weights, points)`: at each point, the gradient of sum(cotangent * jets).
+
+        Given the indices of `chosen` weights, the others are never formed.
+        """
+        arguments = weights, self._flatten(trainable=False), inputs, cotangent
+        if chosen is None:
+            return _kernel(_pullback, self.shapes, channels, compiled)(*arguments)
+        return _kernel(_chosen_pullback, self.shapes, channels, compiled)(*arguments, chosen)
 
     def _flatten(self, trainable: bool) -> Tensor:
         pieces = [tf.zeros([0], self.dtype)]
@@ -201,16 +208,39 @@ def _jets(*arguments: Any) -> Tensor:
     return _forward(*arguments)[0]
 
 
-def _pullback(
+def _backward(
     shapes: Any, channels: Any, weights: Tensor, frozen: Tensor, inputs: Tensor, cotangent: Tensor
-) -> Tensor:
+) -> list[tuple[list[Tensor], list[Tensor]]]:
+    """Each trainable layer's input jets, and the slopes in its pre-activation jets."""
     with tf.GradientTape() as tape:
         tape.watch(inputs)
         outputs, visited = _forward(shapes, channels, weights, frozen, inputs)
     slopes = tape.gradient(outputs, [sums for _, sums in visited], cotangent)
+    return [(jets, slope) for (jets, _), slope in zip(visited, slopes, strict=True)]
+
+
+def _pullback(*arguments: Any) -> Tensor:
     rows = []
-    for (jets, _), slope in zip(visited, slopes, strict=True):
+    for jets, slope in _backward(*arguments):
         pairs = zip(jets, slope, strict=True)
         outer = _total([tf.expand_dims(jet, 1) * tf.expand_dims(s, 0) for jet, s in pairs])
         rows += [tf.reshape(outer, [outer.shape[0] * outer.shape[1], -1]), slope[0]]
     return tf.concat(rows, 0)
+
+
+def _chosen_pullback(*arguments: Any) -> Tensor:
+    layers, chosen = _backward(*arguments[:-1]), arguments[-1]
+    # A bias is the weight of one more input, which is constant.
+    sizes = np.array([(jets[0].shape[0] + 1, slope[0].shape[0]) for jets, slope in layers])
+    starts = np.cumsum(sizes, 0) - sizes
+    units = [np.indices(size).reshape(2, -1).T + at for size, at in zip(sizes, starts, strict=True)]
+    sources, targets = tf.unstack(tf.gather(np.vstack(units).astype("int32"), chosen), axis=1)
+    terms = []
+    for channel in range(len(layers[0][0])):
+        padded = [
+            tf.pad(jets[channel], [(0, 1), (0, 0)], constant_values=int(not channel))
+            for jets, _ in layers
+        ]
+        slopes = tf.concat([slope[channel] for _, slope in layers], 0)
+        terms.append(tf.gather(tf.concat(padded, 0), sources) * tf.gather(slopes, targets))
+    return _total(terms)

@@ -10,6 +10,8 @@ import tensorflow as tf
 from ..arrays import Tensor
 from .channels import Channel
 
+CHUNK = 2**21  # entries of a large network's Jacobian that are formed at once
+
 
 def tape_derivatives(
     function: Callable[[list[Tensor]], Tensor], arguments: list[Tensor], channels: Sequence[Channel]
@@ -62,6 +64,7 @@ class TapeAdapter:
         cotangent: Tensor,
         channels: tuple[Channel, ...],
         compiled: bool,
+        chosen: Tensor | None = None,
     ) -> Tensor:
         values = self._unflatten(weights)
 
@@ -72,8 +75,19 @@ class TapeAdapter:
             slopes = tape.gradient(jets, values, pair[1][..., None], unconnected_gradients="zero")
             return tf.concat([tf.cast(tf.reshape(s, [-1]), self.dtype) for s in slopes], 0)
 
-        by_point = tuple(tf.transpose(tensor, [2, 0, 1]) for tensor in (inputs, cotangent))
-        return tf.transpose(tf.vectorized_map(at_one_point, by_point, warn=False))
+        by_point = [tf.transpose(tensor, [2, 0, 1]) for tensor in (inputs, cotangent)]
+        if chosen is None:
+            return tf.transpose(tf.vectorized_map(at_one_point, tuple(by_point), warn=False))
+        count, size = tf.shape(inputs)[2], max(CHUNK // self.size, 1)
+
+        def at_some_points(start: Tensor) -> Tensor:
+            rows = tf.minimum(start + tf.range(size), count - 1)
+            pair = tuple(tf.gather(tensor, rows) for tensor in by_point)
+            return tf.gather(tf.vectorized_map(at_one_point, pair, warn=False), chosen, axis=1)
+
+        starts = tf.range(0, count, size)
+        found = tf.map_fn(at_some_points, starts, self.dtype, parallel_iterations=1)
+        return tf.transpose(tf.reshape(found, [-1, chosen.shape[0]])[:count])
 
     def _unflatten(self, weights: Tensor) -> list[Tensor]:
         pieces = tf.split(weights, self.variable_sizes) if self.variable_sizes else []

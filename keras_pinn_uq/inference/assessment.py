@@ -20,6 +20,7 @@ class Assessment:
     state: State
     losses: dict[str, float] = field(default_factory=dict)  # mean squared scaled residuals
     reducible: float = 0.0  # the share of the loss that a Gauss-Newton step would remove
+    too_fine: Array | float = 0.0  # each field's scaled error that such a step cannot see
     correction: Array = field(init=False)  # the step that the equations ask for
     pull: Array = field(init=False)  # the further step that readings and priors ask for
     numerical: Array = field(init=False)  # covariance factors: of the numerical error,
@@ -53,7 +54,7 @@ class Assessment:
 
     @property
     def unseen_error(self) -> float:
-        """A guess at the error behind a residual that no step of this network would reduce."""
+        """A wide guess at the error behind an irreducible residual, for a fit that is stuck."""
         return (
             6 * min(self.relative_residual, 1) * float(np.clip(2 - 4 * self.reducible, 0, 1)) ** 2
         )
@@ -70,7 +71,7 @@ class Assessment:
         trial, state = objective.trial, self.state
         numerical, pull = probes.spread(self.numerical), probes.spread(self.pull)
         noise, rest = probes.spread(self.noise), probes.spread(self.rest)
-        reaches = [0.0]
+        reaches, changes = [0.0], probes.changes(self.pull)[..., 0]
         for row, name in enumerate(probes.fields):
             spread, amplitude = probes.values[row].std(), rms(probes.values[row])
             self.deviations[name] = spread
@@ -85,7 +86,7 @@ class Assessment:
             open_to_readings = name in self.free_fields or name not in objective.solved_fields
             if open_to_readings and rest[row] > max(0.3 * max(spread, 1), 2 * noise[row]):
                 self.undetermined.append(name)
-            unknown, change = trial.problem.unknowns.get(name), probes.jacobian[row] @ self.pull
+            unknown, change = trial.problem.unknowns.get(name), changes[row]
             if unknown and unknown.bounded:
                 physical = probes.values[row] * probes.units[row] + state.offsets[row]
                 slopes = unknown.link.invert(physical)[1]

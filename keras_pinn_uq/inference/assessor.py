@@ -6,10 +6,11 @@ import numpy as np
 from scipy import linalg
 
 from ..arrays import Array
-from ..curvature import Factor, Linearization
+from ..curvature import Factor
 from ..objective import Objective
 from ..residuals import Batch, Rows, State
 from ..residuals.batch import BLOCK
+from ..sampling import towards_edges
 from . import freedom
 from .assessment import Assessment
 from .freedom import Modes
@@ -18,6 +19,7 @@ from .readings import EXACT, ReadingsModel, regress
 from .regression import Source
 
 PROPAGATED = 12  # numerical-error columns whose effect on the inferred values is followed
+RESONANCE = 4  # of a fine residual along a wave's path; measured on advection and Korteweg-de Vries
 
 
 def assess(
@@ -30,7 +32,8 @@ def assess(
 ) -> Assessment:
     """`rows` are the equations on points that training has not seen."""
     trial = objective.trial
-    count = max((4 if thorough else 2) * BLOCK // len(trial.fields), BLOCK // 2)
+    blocks = (1 + thorough) * min(trial.domain.dimension, 2)
+    count = max(blocks * BLOCK // len(trial.fields), BLOCK // 2)
     probes = Probes(objective, state, trial.fields, window(trial.domain.sample(count, rng)), False)
     model = _LinearModel(objective, state, rng)
     if rows:
@@ -56,7 +59,7 @@ class _LinearModel:
     def linearize(self, batch: Batch) -> None:
         objective, state = self.objective, self.state
         count = self.total if objective.nested else self.inner
-        self.linear = Linearization(lambda: batch.slopes(state), count)
+        self.linear = batch.linearize(state, count)
         self.gram, self.gradient = np.asarray(self.linear.gram), np.asarray(self.linear.gradient)
         self.residuals = batch.split(self.linear.residuals)
         objective.check_finite(batch, self.residuals)
@@ -75,20 +78,44 @@ class _LinearModel:
             self.free = freedom.free_modes(loose, own, self.latent, self.rng)
 
     def estimate_numerical_error(self, probes: Probes, draws: int) -> None:
-        """One Gauss-Newton step, and the steps that residuals of random sign would call for."""
+        """One Gauss-Newton step, the doubt in it, and the error that is too fine for it to see."""
         result, gradient = self.result, self.gradient[: self.inner]
         self.factor = Factor(self.gram[: self.inner, : self.inner], 1e-4 * result.loss)
         step = -self.factor.solve(gradient)
         result.reducible = -float(gradient @ step) / max(result.loss, 1e-300)
+        step = self._determined(step[:, None])
+        scatter, fine = self._scatter(self.factor, draws), self._too_fine(self.factor, draws)
+        # Random signs overstate the sampling error of a smooth residual on evenly spread points.
+        result.too_fine = probes.spread(fine)
+        most = np.hypot(probes.spread(step), result.too_fine)
+        scatter = fine + scatter * min(np.max(most / (probes.spread(scatter) + 1e-300)), 1)
+        effects = probes.stacked(self.inner) @ scatter
+        scatter = scatter @ linalg.eigh(effects.T @ effects)[1][:, ::-1]
+        result.numerical = _padded(np.hstack([step, scatter]), self.total)
+        result.correction = result.numerical[:, 0].copy()
+
+    def _scatter(self, factor: Factor, draws: int) -> Array:
+        """The steps that residuals of random sign would call for."""
         sizes = np.concatenate([np.hypot(r, np.median(np.abs(r))) for r in self.residuals.values()])
-        sizes *= np.sqrt(max(1 - result.reducible, 0.1))  # what the step would leave of them
+        sizes *= np.sqrt(max(1 - self.result.reducible, 0.1))  # what the step would leave of them
         sizes = np.pad(sizes, (0, len(self.linear.residuals) - len(sizes)))
         signs = self.rng.choice([-1.0, 1.0], (len(sizes), draws)) / np.sqrt(draws)
         pulls = np.asarray(self.linear.pull(sizes[:, None] * signs))
-        scatter = self.factor.solve(pulls[: self.inner])
-        scatter = scatter @ linalg.svd(probes.stacked(self.inner) @ scatter, False)[2].T
-        result.numerical = _padded(self._determined(np.column_stack([step, scatter])), self.total)
-        result.correction = result.numerical[:, 0].copy()
+        return self._determined(factor.solve(pulls[: self.inner]))
+
+    def _too_fine(self, factor: Factor, draws: int) -> Array:
+        """Stand-ins for the error behind the residual that the step leaves.
+
+        A damped solve of white noise gives the finest changes that the network can make. Error
+        that is finer still has about their ratio of field to residual.
+        """
+        noise = self.rng.standard_normal((self.inner, draws))
+        changes, own = factor.solve(noise), self.gram[: self.inner, : self.inner]
+        cost = max(np.sum(changes * (own @ changes)), 3e-4 * np.sum(changes * noise))
+        left = self.result.loss * max(1 - self.result.reducible, 0)
+        time = self.objective.time
+        gain = RESONANCE if time and time.carries_waves(self.trial.problem) else 1
+        return self._determined(changes) * gain * np.sqrt(left / cost)
 
     def infer(self) -> None:
         """Fit the modes to the readings, corrected for the numerical error."""
@@ -143,8 +170,7 @@ class _LinearModel:
         domain, rng = self.trial.domain, np.random.default_rng(0)
         count = 256 if domain.dimension == 1 else max(BLOCK // len(fields), 512)
         points = domain.sample(count, rng)
-        crowded = domain.from_unit(np.sin(np.pi / 2 * domain.to_unit(points[::2])))
-        points[::2] = np.where(domain.contains(crowded)[:, None], crowded, points[::2])
+        points[::2] = towards_edges(domain, points[::2])
         probes = Probes(self.objective, self.state, fields, points, True)
         used = {name for field in fields for name in self.trial.problem.fields[field]}
         probes.unit_points = probes.unit_points[:, [name in used for name in domain.names]]

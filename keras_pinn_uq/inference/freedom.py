@@ -36,9 +36,11 @@ def loose_factor(gram: Array, probes: Probes) -> Factor:
     Each weight is measured by its effect, so that freedom shows even where the network has
     collapsed to a constant and its hidden layers hardly matter.
     """
-    effects = np.linalg.norm(probes.stacked(len(gram)), axis=0)
+    jacobian = probes.stacked(len(gram))
+    effects = np.sqrt(np.einsum("ij,ij->j", jacobian, jacobian))
     scales = np.maximum(effects, 1e-3 * np.sqrt(np.diag(gram)))
-    return Factor(gram, 1e-12, np.where(scales > 1e-100, scales, 1))
+    # The effect of a saturated unit is rounding error, which obeys no equation.
+    return Factor(gram, 1e-12, np.maximum(scales, 1e-9 * effects.max() + 1e-100))
 
 
 def gains(factor: Factor, probes: Probes, rng: np.random.Generator) -> dict[str, float]:

@@ -19,6 +19,7 @@ from .noise_networks import fit_to_residuals
 GAUGE_WIDTH = 10  # of a constant that nothing fixes, in spreads of its field
 LOST_WIDTH = 10  # in a field's sizes
 LOST_GAIN = 4  # the equations amplify more than a network that has yet to take shape can show
+ROUNDING = 1e-15
 FLOOR = 0.4  # of the rms numerical error, added everywhere for what a linear step misplaces
 
 
@@ -52,7 +53,7 @@ class Posterior:
     laws: Array  # `(terms, 2)`: the multiple and the tail of each term's noise
 
     @classmethod
-    def of(cls, objective: Objective, found: Assessment) -> "Posterior":
+    def of(cls, objective: Objective, found: Assessment, converged: bool) -> "Posterior":
         state, names = found.state, objective.trial.fields
         spreads = np.array([found.spreads[name] for name in names])
         numerical, doubt = numerical_factor(objective, found)
@@ -69,8 +70,9 @@ class Posterior:
                 laws[index] = fit_to_residuals(objective, state, index)
         errors = doubt * np.array([found.numerical_error[name] for name in names])
         # Conditions are not enforced in the instant after an onset, which no residual shows.
-        unseen = found.unseen_error + (EARLIEST if objective.clock else 0)
-        floors = np.hypot(FLOOR * errors, unseen) * spreads
+        unseen = (0 if converged else found.unseen_error) + (EARLIEST if objective.clock else 0)
+        floors = np.hypot(np.hypot(FLOOR * errors, unseen) * spreads, found.too_fine)
+        floors += ROUNDING * (spreads + np.abs(state.offsets) / state.sizes)
         # Of a field that has yet to take shape nothing is known: its size is only a guess.
         scaled = np.hypot(errors / doubt, unseen) * spreads
         shapeless = scaled / np.maximum([found.deviations[name] for name in names], 0.1)

@@ -10,9 +10,9 @@ from ..residuals import Batch, Rows, State
 
 
 class Probes:
-    """`values` is `(fields, points)` and `jacobian` `(fields, points, directions)`.
+    """`values` is `(fields, points)`, in the fields' scaled units.
 
-    Both are in the fields' scaled units. With `latent`, a bounded field is unconstrained first.
+    With `latent`, a bounded field is unconstrained first.
     """
 
     def __init__(
@@ -22,9 +22,8 @@ class Probes:
         self.fields = [field for field in trial.fields if field in fields]
         self.unit_points = trial.domain.to_unit(points)
         rows = {objective.field_index[field]: Rows(points) for field in self.fields}
-        values, jacobian = Batch(objective.evaluator, rows).dense(state)
+        values, self._jacobian = Batch(objective.evaluator, rows).dense(state)
         self.values = values.reshape(len(rows), -1)
-        self.jacobian = jacobian.reshape(len(rows), len(points), -1)
         self.units = np.ones(len(rows))  # the physical size of one scaled unit
         for row, field in enumerate(self.fields):
             column, unknown = trial.fields.index(field), trial.problem.unknowns.get(field)
@@ -37,17 +36,21 @@ class Probes:
                 else:
                     self.units[row] = np.abs(slopes).mean()
             self.values[row] = (self.values[row] - state.offsets[column]) / self.units[row]
-            self.jacobian[row] /= slope[:, None] * self.units[row]
+            own = self._jacobian[row * len(points) : (row + 1) * len(points)]
+            own *= 1 / (slope[:, None] * self.units[row] * np.sqrt(len(points)))
             if field in objective.gauges(state):
                 self.values[row] -= self.values[row].mean()
-                self.jacobian[row] -= self.jacobian[row].mean(0)
+                own -= own.mean(0)
 
     def stacked(self, count: int | None = None) -> Array:
-        """All fields' rows in the first `count` directions, with a mean square as their norm."""
-        rows = self.jacobian[..., :count]
-        return rows.reshape(-1, rows.shape[-1]) / np.sqrt(rows.shape[1])
+        """All fields' Jacobians in the first `count` directions, with a mean square as the norm."""
+        return self._jacobian[:, :count]
+
+    def changes(self, columns: Array) -> Array:
+        """`(fields, points, k)`: what each of `(directions, k)` does to the values."""
+        found = self.stacked(len(columns)) @ columns.reshape(len(columns), -1)
+        return found.reshape(*self.values.shape, found.shape[1]) * np.sqrt(self.values.shape[1])
 
     def spread(self, columns: Array) -> Array:
         """For each field, the rms standard deviation that a covariance factor gives it."""
-        changes = self.jacobian[..., : len(columns)] @ columns.reshape(len(columns), -1)
-        return np.sqrt(np.sum(changes**2, axis=(1, 2)) / changes.shape[1])
+        return np.sqrt(np.sum(self.changes(columns) ** 2, 2).mean(1))

@@ -1,12 +1,15 @@
 """Points for an evaluator's formulas, cut into blocks of one size so that nothing recompiles."""
 
-from collections.abc import Iterator, Mapping
+import functools
+from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
 import tensorflow as tf
 
+from .. import replicas
 from ..arrays import Array, Tensor
+from ..curvature import Linearization
 from .evaluator import SIGN_DRAWS, Block, Evaluator, Slopes
 from .state import State
 
@@ -31,7 +34,7 @@ class Batch:
         points = np.concatenate([row.points for row in ordered]).T
         weights = np.concatenate([np.broadcast_to(r.weights, len(r.points)) for r in ordered])
         targets = np.concatenate([np.broadcast_to(r.targets, len(r.points)) for r in ordered])
-        size = size or self.count
+        self.size = size = size or self.count
         self.blocks = []
         for start in range(0, self.count, size):
             inside = np.diff(np.clip(self.ends, start, start + size))
@@ -48,32 +51,38 @@ class Batch:
 
     def values(self, state: State) -> Tensor:
         """Every row, and zeros for the padding."""
-        call, method = self.evaluator.traced, self.evaluator.values
-        return tf.concat([call(method, state.layout, state.vector, b) for b in self.blocks], 0)
+        call = functools.partial(self.evaluator.traced, self.evaluator.values, state.layout)
+        return replicas.joined(lambda i: call(state.vector, self.blocks[i]), len(self.blocks))
 
-    def slopes(self, state: State) -> Iterator[Slopes]:
-        """Block by block, so that memory does not grow with points times weights."""
-        columns = tf.constant(state.columns, "int32")
-        for block in self.blocks:
-            yield self.evaluator.traced(
-                self.evaluator.slopes, state.layout, state.vector, block, columns
-            )
+    def slopes(self, state: State, block: int) -> Slopes:
+        """One block at a time, so that memory does not grow with points times weights."""
+        arguments = state.vector, self.blocks[block], tf.constant(state.columns, "int32")
+        return self.evaluator.traced(self.evaluator.slopes, state.layout, *arguments)
+
+    def linearize(self, state: State, count: int) -> Linearization:
+        return Linearization(functools.partial(self.slopes, state), len(self.blocks), count)
 
     def along(self, state: State, directions: Array) -> tuple[Array, Array]:
         """The rows, and their `(rows, k)` derivatives along `(directions, k)`."""
-        values, slopes = np.empty(self.count), np.empty((self.count, directions.shape[1]))
-        start, matrix = 0, tf.constant(directions)
-        for found in self.slopes(state):
-            count = min(len(found.values), self.count - start)
-            values[start : start + count] = np.asarray(found.values)[:count]
-            product = tf.matmul(found.jacobian, matrix, transpose_a=True)
-            slopes[start : start + count] = np.asarray(product)[:count]
-            start += count
-        return values, slopes
+        matrix = tf.constant(directions)
+
+        def fill(blocks: range) -> list[Array]:
+            values, slopes = np.zeros(self.count), np.zeros((self.count, directions.shape[1]))
+            for block in blocks:
+                found = self.slopes(state, block)
+                product = tf.matmul(found.jacobian, matrix, transpose_a=True)
+                piece = slice(block * self.size, (block + 1) * self.size)
+                count = len(values[piece])
+                values[piece] = np.asarray(found.values)[:count]
+                slopes[piece] = np.asarray(product)[:count]
+            return [values, slopes]
+
+        values, slopes = replicas.across(fill, len(self.blocks))
+        return np.require(values, requirements="W"), np.asarray(slopes)
 
     def dense(self, state: State) -> tuple[Array, Array]:
         """The rows, and their whole `(rows, directions)` Jacobian."""
-        found = list(self.slopes(state))
+        found = [self.slopes(state, block) for block in range(len(self.blocks))]
         values = np.concatenate([slopes.values for slopes in found])
         jacobian = np.concatenate([slopes.jacobian for slopes in found], 1)
         return values[: self.count], jacobian[:, : self.count].T
@@ -88,6 +97,11 @@ class Batch:
         joined = [np.concatenate(pieces, -1) for pieces in zip(*found, strict=True)]
         shaped = [array.reshape(*array.shape[:-1], -1, SIGN_DRAWS) for array in joined]
         return Slopes(*(array[..., : self.count, :] for array in shaped))
+
+    def losses(self, values: Tensor) -> dict[int, float]:
+        """Each formula's sum of squares. Only these leave the device."""
+        pieces = tf.split(values, [*np.diff(self.ends), -1])
+        return {index: 2 * float(tf.nn.l2_loss(pieces[index])) for index in self.rows}
 
     def split(self, values: Tensor) -> dict[int, Array]:
         """Cut the first axis by formula."""

@@ -99,26 +99,36 @@ class Evaluator:
         jets = {s: self._jets(layout, s, weights, inputs[s], offsets, sizes) for s in self.sites}
         scalars = self._per_point(parameters, offsets, block)
         values, cotangents, by_scalar = self._differentiate(jets, scalars, sizes, block)
-        pieces = []
-        for index, adapter in enumerate(layout.adapters):
+
+        def pulled(part: int, chosen: Tensor | None) -> Tensor:
+            adapter = layout.adapters[part]
             found = [
                 adapter.pullback(
-                    tf.cast(weights[index], adapter.dtype),
+                    tf.cast(weights[part], adapter.dtype),
                     tf.cast(inputs[slot], adapter.dtype),
-                    tf.cast(self._for_network(index, cotangents[slot], sizes), adapter.dtype),
-                    self.channels[index],
+                    tf.cast(self._for_network(part, cotangents[slot], sizes), adapter.dtype),
+                    self.channels[part],
                     self.compiled,
+                    chosen,
                 )
                 for slot in self.sites
-                if slot[0] == index and adapter.size
+                if slot[0] == part and adapter.size
             ]
-            empty = [adapter.size, tf.size(values)]
-            pieces.append(
-                tf.cast(tf.add_n(found), "float64") if found else tf.zeros(empty, "float64")
+            empty = [adapter.size if chosen is None else chosen.shape[0], tf.size(values)]
+            return tf.cast(tf.add_n(found), "float64") if found else tf.zeros(empty, "float64")
+
+        def pulled_at_columns(part: int) -> Tensor:
+            """Zero at those of the other networks."""
+            own = columns - sum(layout.sizes[:part])
+            inside = tf.clip_by_value(own, 0, layout.sizes[part] - 1)
+            return pulled(part, inside) * tf.cast(own == inside, "float64")[:, None]
+
+        thinned = layout.solved_parts if columns.shape[0] < layout.solved else 0
+        pieces = [pulled(part, None) for part in range(thinned, len(layout.adapters))]
+        if thinned:
+            pieces.insert(
+                0, tf.add_n([pulled_at_columns(p) for p in range(thinned) if layout.sizes[p]])
             )
-        if columns.shape[0] < layout.solved:
-            solved = tf.concat(pieces[: layout.solved_parts], 0)
-            pieces[: layout.solved_parts] = [tf.gather(solved, columns)]
         jacobian = tf.concat([*pieces, tf.stack(by_scalar)], 0)
         return Slopes(values, jacobian, self._sensitivity(cotangents, values))
 

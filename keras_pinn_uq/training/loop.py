@@ -61,6 +61,7 @@ class Loop(keras.callbacks.Callback):
         self._epoch: Epoch | None = None
         self._good: list[Tensor] = []
         self._steps = 0
+        self._losses: Mapping[int, float] = {}  # after the epoch's latest second-order step
         self._estimate = 1.0  # nothing is known before the first review
         self._run: Callable[[int], dict[str, Any]] = lambda count: {}
 
@@ -68,7 +69,7 @@ class Loop(keras.callbacks.Callback):
         self.failure, self._good = None, []
 
     def on_epoch_begin(self, epoch: int, logs: Any = None) -> None:
-        self._epoch, self._steps = None, 0
+        self._epoch, self._steps, self._losses = None, 0, {}
 
     def run_step(self, iterator: Any) -> dict[str, Any]:
         """Keras's `train_function`."""
@@ -90,12 +91,22 @@ class Loop(keras.callbacks.Callback):
             layout, plain = data.state.layout, self.settings.plain
             losses = first_order_step(objective, optimizer, layout, data.block, plain)
         elif data.batch is not None:
-            warming = self.supervisor.planner.warming_up(self.supervisor.progress.read())
-            joint = warming and not any(part.inferred for part in objective.trial.parts)
-            losses = second_order_step(objective, optimizer, data.state, data.batch, joint)
+            losses = self._second_order_step(data)
         logs = {"loss": sum(losses.values(), 0.0)}
         shown = losses if self.settings.plain else [i for i in objective.equations if i in losses]
         return logs | {f"{objective.terms[i].name}_loss": losses[i] for i in shown}
+
+    def _second_order_step(self, data: Epoch) -> Mapping[int, float]:
+        objective, optimizer = self.objective, self.model.optimizer
+        status = self.supervisor.progress.read()
+        same_aim = status.tolerance == self.settings.tolerance
+        if self._losses and same_aim and sum(self._losses.values()) < status.enough:
+            optimizer.pass_step()
+        else:
+            warming = self.supervisor.planner.warming_up(status)
+            joint = warming and not any(part.inferred for part in objective.trial.parts)
+            self._losses = second_order_step(objective, optimizer, data.state, data.batch, joint)
+        return self._losses
 
     def on_epoch_end(self, epoch: int, logs: Any = None) -> None:
         if self.failure:

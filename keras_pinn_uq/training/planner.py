@@ -15,9 +15,9 @@ from ..residuals import Batch, Rows, State
 from ..residuals.batch import BLOCK
 from .progress import Progress, Status, Verdict
 from .settings import Settings
-from .window import WINDOWS, find_time_axis
 
 WARM_UP = 3  # review intervals
+WINDOWS = (0.06, 0.12, 0.2, 0.3, 0.4, 0.5, 0.62, 0.74, 0.87, 1)  # of the time axis, when marching
 
 
 class Planner:
@@ -69,16 +69,11 @@ class Planner:
     def state(self, status: Status) -> State:
         return self.trial.layout().state(self.rng(2, status.epoch))
 
-    @functools.cached_property
-    def time(self) -> Any:
-        if self.objective.clock:
-            return None
-        return find_time_axis(self.trial.domain, list(self.objective.regions.values()))
-
     def window(self, status: Status) -> Callable[[Array], Array]:
-        if not 0 < status.stage <= len(WINDOWS):
+        time = self.objective.time
+        if time is None or not 0 < status.stage <= len(WINDOWS):
             return np.asarray
-        return functools.partial(self.time.squeeze, fraction=WINDOWS[int(status.stage) - 1])
+        return functools.partial(time.squeeze, fraction=WINDOWS[int(status.stage) - 1])
 
     def _counts(self, state: State, settings: Settings, doublings: int) -> dict[int, int]:
         objective, size = self.objective, settings.batch_size

@@ -24,6 +24,10 @@ class Verdict(enum.IntEnum):
     UNDETERMINED = 6
     NOT_FINITE = 7
 
+    @property
+    def converged(self) -> bool:
+        return self in (Verdict.TOLERANCE_MET, Verdict.NOISE_LIMITED)
+
 
 @dataclass
 class Status:
@@ -42,6 +46,7 @@ class Status:
     reweightings: float = 0  # changes of the noise networks
     stage: float = 0  # of marching in time: 0 before it, and past the last once it is over
     warmed: float = 0  # review intervals spent warming up
+    enough: float = 0  # a training loss below which the rest of an epoch would be wasted
 
 
 @keras.saving.register_keras_serializable("keras_pinn_uq")

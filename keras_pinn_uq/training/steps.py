@@ -3,11 +3,9 @@
 from collections.abc import Mapping
 from typing import Any
 
-import numpy as np
 import tensorflow as tf
 
 from ..arrays import Tensor
-from ..curvature import Linearization
 from ..objective import Objective
 from ..optimizers import LevenbergMarquardt
 from ..residuals import Batch, State
@@ -26,20 +24,20 @@ def second_order_step(
 
     def after(step: Tensor) -> State:
         if joint:  # the divisors are those of the epoch's start, so parameters must not run off
-            reach = np.abs(step[state.solved :]).max(initial=0)
-            step = step / max(reach / JOINT_REACH, 1)
+            reach = tf.reduce_max(tf.abs(step[state.solved :]))
+            step = step / tf.maximum(reach / JOINT_REACH, 1)
         return state.moved(step)
 
-    linear = Linearization(lambda: batch.slopes(state), count)
+    linear = batch.linearize(state, count)
     residuals = linear.residuals
-    if count and np.isfinite(linear.gradient).all():
+    if count and tf.math.is_finite(tf.reduce_sum(linear.gradient)):
         step, residuals = optimizer.find_step(linear, lambda move: batch.values(after(move)))
         if step is not None:
             state.layout.write(after(step).vector)
     elif count:
         objective.check_finite(batch, batch.split(residuals))
         objective.check_slopes(batch, state)
-    return {index: float(rows @ rows) for index, rows in batch.split(residuals).items()}
+    return batch.losses(residuals)
 
 
 def first_order_step(

@@ -9,10 +9,9 @@ from ..inference import Assessment, assess
 from ..inference.noise_networks import fit_to_readings
 from ..objective import Objective
 from ..residuals.batch import BLOCK
-from .planner import Planner
+from .planner import WINDOWS, Planner
 from .progress import HISTORY, Progress, Status, Verdict, checksum, store
 from .settings import Settings
-from .window import WINDOWS
 
 TRUSTED = 0.02  # above this, a linear estimate of the error can be several times too small
 MOST_OUTER_STEPS = 80
@@ -31,6 +30,7 @@ class Supervisor:
         status = self.progress.read()
         status.epoch += 1
         status.steps += steps
+        status.enough *= status.tolerance == settings.tolerance
         status.tolerance = settings.tolerance
         interval = 10 if settings.second_order else 100 if self.objective.nested else 1000
         assessment = None
@@ -47,6 +47,7 @@ class Supervisor:
         """Forget what was concluded from the former readings."""
         old = self.progress.read()
         fresh = Status(old.epoch, doublings=old.doublings, warmed=old.warmed)
+        fresh.tolerance, fresh.enough = old.tolerance, old.enough
         fresh.verdict, fresh.anchored = min(old.verdict, Verdict.UNFINISHED), old.anchored
         self.progress.write(fresh)
         store(self.progress.step, np.zeros(0))
@@ -68,7 +69,7 @@ class Supervisor:
         if self._thorough is None or self._thorough[0] != key:
             rng = self.rng(1)
             trained = self.objective.default_rows(state) << int(self.progress.read().doublings)
-            rows = max(2 * trained, 4 * BLOCK)
+            rows = 2 * trained if self.trial.domain.dimension == 1 else max(2 * trained, 4 * BLOCK)
             drawn = self.objective.draw(state, self.objective.counts(rows), rng)
             self._thorough = key, assess(self.objective, state, drawn, rng, thorough=True)
         return self._thorough[1]
@@ -94,16 +95,14 @@ class Supervisor:
         reweighted = found.reach < 0.3 and fit_to_readings(self.objective, found)
         early = marching or bent or waiting or (reweighted and status.reweightings < 8)
         status.reweightings += reweighted
+        status.enough = 0 if marching or bent else _enough(found, settings, training_loss)
         # Where points have run short, a review's own few inflate its estimate; more will tell.
         screening = replace(settings, tolerance=settings.tolerance * (1 + status.doublings))
         verdict: Verdict | None = (
             Verdict.UNFINISHED if early else self._judge(found, screening, status)
         )
-        # A compromise between conflicting equations has a tiny estimated error too. Unlike a
-        # true solution's, its residual is neither small nor reducible.
-        small = found.relative_residual < min(settings.tolerance, TRUSTED) / 2
-        small |= found.unseen_error < 0.25 * min(TRUSTED, *found.statistical_error.values())
-        if verdict != Verdict.UNFINISHED and (small or found.reducible > 0.5):
+        if verdict != Verdict.UNFINISHED and self._consistent(found, settings):
+            self._thorough = None  # one that a single worker has found would put them out of step
             verdict = self._judge(self.thorough(), settings, status)
             found = self.thorough() if verdict != Verdict.UNFINISHED else found
         else:
@@ -128,6 +127,19 @@ class Supervisor:
         status.reviews = len(history)
         store(self.progress.history, np.array(history))
         return found
+
+    def _consistent(self, found: Assessment, settings: Settings) -> bool:
+        """Whether the residual is small or reducible, as a true solution's is.
+
+        A compromise between conflicting equations has a tiny estimated error too.
+        """
+        noise = min(TRUSTED, *found.statistical_error.values())
+        if found.reducible > 0.5 or found.unseen_error < 0.25 * noise:
+            return True
+        # A rapidly varying source is far larger than its solution, and so is the residual.
+        forcings, spread = self.objective.forcings(found.state), max(found.spreads.values())
+        loss = sum(loss / max(forcings[name], spread) ** 2 for name, loss in found.losses.items())
+        return np.sqrt(loss) < min(settings.tolerance, TRUSTED) / 2
 
     def _judge(self, found: Assessment, settings: Settings, status: Status) -> Verdict:
         target = min(settings.tolerance, TRUSTED) / 2
@@ -168,7 +180,7 @@ class Supervisor:
             return False
         store(self.trial.scalars[-1], sizes)
         store(self.progress.step, np.zeros(0))
-        status.resizes += 1
+        status.resizes, status.enough = status.resizes + 1, 0
         status.anchored = bool(found.free_fields and self.objective.observed)
         return True
 
@@ -221,7 +233,7 @@ class Supervisor:
         may_add_points = settings.batch_size is None and settings.second_order
         # Near the goal, more points are the cheaper way to it than a wider network.
         gap = 2 if max(found.numerical_error.values()) < 5 * settings.tolerance else 10
-        if lost and not status.stage and not self.objective.observed and self.planner.time:
+        if lost and not status.stage and not self.objective.observed and self.objective.time:
             # Over a long time, giving up on the initial conditions is a local minimum. A window
             # that grows from them never passes near it.
             status.stage = 1
@@ -246,6 +258,17 @@ class Supervisor:
         else:
             return Verdict.STALLED
         return Verdict.UNFINISHED
+
+
+def _enough(found: Assessment, settings: Settings, training_loss: float) -> float:
+    """The loss that should put every numerical error well below what matters."""
+    _, numerical, statistical = found.parameter_errors()
+    numerical = np.r_[numerical, list(found.numerical_error.values())]
+    statistical = np.r_[statistical, list(found.statistical_error.values())]
+    wanted = np.maximum(
+        min(settings.tolerance, TRUSTED) / 2, 0.03 * np.minimum(statistical, TRUSTED)
+    )
+    return 0.1 * min(found.loss, training_loss) / max(np.max(numerical / wanted), 1e-9) ** 2
 
 
 def _stalled(history: list[float], reviews: int, factor: float) -> bool:
