@@ -1,9 +1,10 @@
 """The default posterior against a conventional Bayesian PINN, on -u'' = f with f read noisily.
 
 The Bayesian PINN is a tanh network with standard normal priors on its weights, sampled by TFP's
-HMC under XLA. It is given every fair advantage: the true noise scale (ours must learn it), exact
-end conditions, derivatives in closed form, a start at a mode, and an adapted step size. Each side's
-first run includes building and compiling; later data sets reuse the compiled code.
+HMC under XLA. It is given every fair advantage: the true noise scale, exact end conditions,
+derivatives in closed form, a start at a mode, and an adapted step size. Ours is run told the same
+noise scale, and learning it. Each side's first run includes building and compiling; later data sets
+reuse the compiled code.
 """
 
 import argparse
@@ -82,7 +83,7 @@ class BayesianPINN:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     add = parser.add_argument
-    add("--datasets", type=int, default=5, help="default: 5")
+    add("--datasets", type=int, default=12, help="default: 12")
     add("--draws", type=int, default=2000, help="after half as many of warm-up; default: 2000")
     add("--leapfrogs", type=int, default=100, help="default: 100")
     add("--width", type=int, default=50, help="of both hidden layers; default: 50")
@@ -92,15 +93,18 @@ def main() -> None:
     case, points = source(), np.linspace(0, 2, 102)[1:-1, None]
     (u,), load = case.truth, case.sensors["load"]
     truth, rival = case.values(u, points), BayesianPINN(load.points[0], load.noise, options)
-    rows, model = [], None
+    likelihoods = {"told the noise": pq.likelihoods.Gaussian(load.noise), "default": None}
+    rows, models = [], {}
     for index in range(options.datasets):
-        readings, start = case.readings(f"bayesian {index}"), time.perf_counter()
-        if model is None:
-            model = pq.PINN(case.problem(readings), seed=0)
-        else:
-            model.update("load", readings["load"])
-        model.fit(verbose=0)
-        results = {"default": (model.distribution(u, points), time.perf_counter() - start)}
+        readings, results = case.readings(f"bayesian {index}"), {}
+        for method, likelihood in likelihoods.items():
+            start = time.perf_counter()
+            if method in models:
+                models[method].update("load", readings["load"])
+            else:
+                models[method] = pq.PINN(case.problem(readings, likelihood), seed=0)
+            models[method].fit(verbose=0)
+            results[method] = models[method].distribution(u, points), time.perf_counter() - start
 
         start, rng = time.perf_counter(), np.random.default_rng(index)
         first = rng.standard_normal(sum(rival.sizes)) / np.sqrt(options.width)
@@ -121,7 +125,8 @@ def main() -> None:
     table = groups[["crps", "coverage"]].mean()
     table["first seconds"] = groups.seconds.first()
     table["later seconds"] = groups.seconds.apply(lambda seconds: seconds.iloc[1:].mean())
-    table.loc["ratio"] = table.loc["default"] / table.loc["Bayesian PINN"]
+    for method in likelihoods:
+        table.loc[f"ratio, {method}"] = table.loc[method] / table.loc["Bayesian PINN"]
     print(table.to_string(float_format="{:.3g}".format, na_rep="-"))
 
 

@@ -62,9 +62,14 @@ class Case:
             readings[name] = (clean + sensors.noise * noise).ravel()
         return readings
 
-    def problem(self, readings: dict[str, Array]) -> pq.Problem:
+    def problem(self, readings: dict[str, Array], likelihood: Any = None) -> pq.Problem:
         observed = {
-            name: pq.Observed(s.expression, readings[name], at=np.concatenate(list(s.points)))
+            name: pq.Observed(
+                s.expression,
+                readings[name],
+                at=np.concatenate(list(s.points)),
+                likelihood=likelihood,
+            )
             for name, s in self.sensors.items()
         }
         return pq.Problem(self.domain, self.equations | observed, unknowns=self.unknowns)

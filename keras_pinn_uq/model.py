@@ -13,7 +13,7 @@ import keras
 import numpy as np
 import pandas as pd
 
-from . import design, serving
+from . import design, replicas, serving
 from .arrays import Array, Tensor, as_numbers
 from .engine import Engine, one_blas_thread
 from .exceptions import ConvergenceWarning
@@ -59,7 +59,8 @@ class PINN(keras.Model):
         problem = saved.problem if saved else problem
         if not isinstance(problem, Problem):
             raise TypeError(f"Expected a Problem. Received: {problem!r}")
-        self.seed = random.getrandbits(31) if seed is None else int(seed)
+        with replicas.sharing(self.distribute_strategy):
+            self.seed = int(replicas.gathered(random.getrandbits(31))[0] if seed is None else seed)
         self.scale = bool(scale)
         self.problem = copy.copy(problem)  # `update` must not reach other models of the problem
         self.problem.terms = dict(problem.terms)
@@ -88,21 +89,26 @@ class PINN(keras.Model):
         for variable, values in zip(engine.trial.scalars[1:], scales, strict=True):
             store(variable, values)
         self.built = True
-        self._compile(LevenbergMarquardt())
+        self._compile(None)
 
     def compile(self, optimizer: Any = None, **kwargs: Any) -> None:
         """Choose the optimizer: Levenberg-Marquardt by default, or any of Keras's."""
         for name in ("loss", "loss_weights", "metrics", "weighted_metrics"):
             if kwargs.get(name) is not None:
                 raise ValueError(f"A PINN takes no `{name}`: its terms and likelihoods set it.")
-        self._compile(LevenbergMarquardt() if optimizer is None else optimizer, **kwargs)
+        self._compile(optimizer, **kwargs)
         self._check_precision()
 
     def _compile(self, optimizer: Any, jit_compile: Any = "auto", **kwargs: Any) -> None:
         # Keras's "auto" means no XLA on a CPU, which is several times slower here.
         jit_compile = not kwargs.get("run_eagerly") if jit_compile == "auto" else jit_compile
-        super().compile(optimizer, jit_compile=jit_compile, **kwargs)
-        self.optimizer.build(self.trainable_variables)
+        shared = self.distribute_strategy.num_replicas_in_sync > 1
+        with self.distribute_strategy.scope():
+            optimizer = LevenbergMarquardt() if optimizer is None else optimizer
+            super().compile(optimizer, jit_compile=jit_compile and not shared, **kwargs)
+            self.optimizer.build(self.trainable_variables)
+        if shared:  # Keras refuses XLA there for the all-reduce's sake, which we keep out of it
+            self._jit_compile = self._compile_config.config["jit_compile"] = jit_compile
 
     def _check_precision(self) -> None:
         if isinstance(self.optimizer, LevenbergMarquardt) and self.engine.trial.dtype != "float64":
@@ -151,11 +157,16 @@ class PINN(keras.Model):
         callbacks, together = keras.tree.flatten(callbacks or []), self.steps_per_execution
         if together == 1 and not second_order and not any(map(watches_batches, callbacks)):
             self.steps_per_execution = steps
+        if self.distribute_strategy.num_replicas_in_sync > 1:
+            callbacks = [
+                *callbacks,
+                keras.callbacks.LambdaCallback(on_train_begin=loop.join_workers),
+            ]
         loop.running = True
         try:
             with one_blas_thread():
                 history = super().fit(
-                    endless_dataset(),
+                    endless_dataset(self.distribute_strategy),
                     epochs=EPOCHS if epochs is None else epochs,
                     steps_per_epoch=steps,
                     callbacks=[loop, *callbacks],
@@ -178,6 +189,9 @@ class PINN(keras.Model):
 
     def make_train_function(self, force: bool = False) -> None:
         self.train_function = self.engine.loop.run_step
+
+    def _maybe_symbolic_build(self, iterator: Any = None, data_batch: Any = None) -> None:
+        """All is built. Under a strategy, Keras would call the model on a batch of the dataset."""
 
     def train_step(self, data: Any) -> dict[str, Any]:
         """One optimizer step on the epoch's points; returns the loss of each equation."""

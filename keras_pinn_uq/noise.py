@@ -104,7 +104,7 @@ class Noise:
             return misfit(), tf.cast(jacobian, "float64")
 
         for _ in range(50):
-            step, left = optimizer.find_step(Linearization(block, 1, adapter.size), misfit)
+            step, left = optimizer.find_step(Linearization(block, 1, adapter.size), misfit, weights)
             weights = weights if step is None else weights + step
             if step is None or rms(left) < within:
                 break

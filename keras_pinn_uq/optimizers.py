@@ -14,6 +14,7 @@ from .graphs import any_size
 ATTEMPTS = 8  # dampings tried in one step
 CORRECTIONS = 10  # trial steps at one damping
 MEMORY = 5  # of them that are mixed into the next
+DECAY = 0.007
 
 
 @keras.saving.register_keras_serializable("keras_pinn_uq")
@@ -39,16 +40,27 @@ class LevenbergMarquardt(keras.optimizers.Optimizer):
             super().build(variables)
 
     def find_step(
-        self, linear: Linearization, residuals_after: Callable[[Tensor], Tensor]
+        self,
+        linear: Linearization,
+        residuals_after: Callable[[Tensor], Tensor],
+        weights: Tensor,
     ) -> tuple[Tensor | None, Tensor]:
-        """A step that lowers the sum of squares, or None; and the residuals that it leaves."""
+        """A step that lowers the sum of squares, or None; and the residuals that it leaves.
+
+        In the directions that the residuals hardly feel, it shrinks the `weights` a little. Over
+        many fits they would otherwise grow without end, and make the network rough.
+        """
         loss, damping = _squares(linear.residuals), float(self.damping.numpy())
         self._iterations.assign_add(1)
         # Far below the loss, damping no longer restrains a step; far above, no step is left.
         damping = min(max(damping, 1e-9 * loss), 1e9 * loss + 1e-30)
+        decay = min(DECAY, math.sqrt(0.02 * loss / (damping * _squares(weights) + 1e-300)))
         outcome = None, linear.residuals
         for attempt in range(ATTEMPTS):
-            best = _best_step(linear, tf.constant(damping, "float64"), loss, residuals_after)
+            centre = weights * (0.0 if attempt else -decay)
+            best = _best_step(
+                linear, tf.constant(damping, "float64"), centre, loss, residuals_after
+            )
             if best.gain > 0:
                 outcome = best.step, best.residuals
                 if best.gain > 0.6:
@@ -79,10 +91,14 @@ class _Trial(NamedTuple):
 
 
 def _best_step(
-    linear: Linearization, damping: Tensor, loss: float, residuals_after: Callable[[Tensor], Tensor]
+    linear: Linearization,
+    damping: Tensor,
+    centre: Tensor,
+    loss: float,
+    residuals_after: Callable[[Tensor], Tensor],
 ) -> _Trial:
     factor = damped_cholesky(linear.gram, damping)
-    step, foreseen, length = _first_step(factor, damping, linear.gradient)
+    step, foreseen, length = _first_step(factor, damping, centre, linear.gradient)
     foreseen = max(float(foreseen), 1e-300)
     best, before = _Trial(0.0, 0, None, None), math.inf
     steps = changes = tf.zeros([0, linear.count], "float64")
@@ -94,7 +110,9 @@ def _best_step(
         if gain > 0.8 or not left < 3 * before or done == CORRECTIONS:
             break
         pull, before = linear.pull(residuals), left
-        step, steps, changes, change = _corrected(factor, damping, pull, step, steps, changes)
+        step, steps, changes, change = _corrected(
+            factor, damping, centre, pull, step, steps, changes
+        )
         if done == 1 and float(change) > 0.7 * float(length):  # it bends too much to follow
             break
     return best._replace(rounds=done)
@@ -104,19 +122,27 @@ def _squares(vector: Tensor) -> float:
     return 2 * float(tf.nn.l2_loss(vector))
 
 
-@any_size(2, 0, 1)
-def _first_step(factor: Tensor, damping: Tensor, gradient: Tensor) -> tuple[Tensor, ...]:
+@any_size(2, 0, 1, 1)
+def _first_step(
+    factor: Tensor, damping: Tensor, centre: Tensor, gradient: Tensor
+) -> tuple[Tensor, ...]:
     """The step, the fall of the loss if the residuals were linear, and the step's length."""
-    step = -tf.linalg.cholesky_solve(factor, gradient[:, None])[:, 0]
-    return step, tf.reduce_sum(step * (damping * step - gradient)), tf.norm(step)
+    step = tf.linalg.cholesky_solve(factor, (damping * centre - gradient)[:, None])[:, 0]
+    return step, tf.reduce_sum(step * (damping * (step - centre) - gradient)), tf.norm(step)
 
 
-@any_size(2, 0, 1, 1, 2, 2)
+@any_size(2, 0, 1, 1, 1, 2, 2)
 def _corrected(
-    factor: Tensor, damping: Tensor, pull: Tensor, step: Tensor, steps: Tensor, changes: Tensor
+    factor: Tensor,
+    damping: Tensor,
+    centre: Tensor,
+    pull: Tensor,
+    step: Tensor,
+    steps: Tensor,
+    changes: Tensor,
 ) -> tuple[Tensor, ...]:
     """The next step, the latest corrected steps and their corrections, and this one's length."""
-    change = -tf.linalg.cholesky_solve(factor, (pull + damping * step)[:, None])[:, 0]
+    change = tf.linalg.cholesky_solve(factor, (damping * (centre - step) - pull)[:, None])[:, 0]
     steps = tf.concat([steps[1 - MEMORY :], [step + change]], 0)
     changes = tf.concat([changes[1 - MEMORY :], [change]], 0)
     # The mixture, with shares that sum to 1, whose corrections come nearest to cancelling.

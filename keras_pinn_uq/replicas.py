@@ -3,12 +3,13 @@
 import contextlib
 import contextvars
 import functools
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
+import numpy as np
 import tensorflow as tf
 
-from .arrays import Tensor
+from .arrays import Array, Tensor
 
 _STRATEGY: contextvars.ContextVar[Any] = contextvars.ContextVar("strategy", default=None)
 
@@ -68,6 +69,26 @@ def joined(work: Callable[[int], Tensor], count: int) -> Tensor:
         return [tf.concat(pieces, 0)]
 
     return across(placed, count)[0]
+
+
+def gathered(number: float) -> Array:
+    """Every replica's value of `number`."""
+    strategy = _STRATEGY.get()
+    count = strategy.num_replicas_in_sync if strategy else 1
+    return np.asarray(joined(lambda _: tf.constant([number], "float64"), count))
+
+
+def follow_furthest(variables: Sequence[Any], progress: float) -> int:
+    """Give every worker the variables of the first with the most `progress`; return its index."""
+    if _STRATEGY.get() is None:
+        return 0
+    everyone, values = gathered(progress), [np.asarray(v, "float64") for v in variables]
+    leader, flat = int(np.argmax(everyone)), np.concatenate([v.ravel() for v in values])
+    (flat,) = across(lambda own: [flat if leader in own else np.zeros_like(flat)], len(everyone))
+    pieces = np.split(np.asarray(flat), np.cumsum([value.size for value in values]))
+    for variable, piece in zip(variables, pieces, strict=False):
+        variable.assign(piece.reshape(variable.shape).astype(variable.dtype))
+    return leader
 
 
 def _add(first: list[Tensor], second: list[Tensor]) -> list[Tensor]:

@@ -19,6 +19,9 @@ from .readings import EXACT, ReadingsModel, regress
 from .regression import Source
 
 PROPAGATED = 12  # numerical-error columns whose effect on the inferred values is followed
+# A free mode that the network represents only roughly has some stiffness. Up to this much, a change
+# along it is no numerical error.
+SOFT_ERROR = 1e8
 RESONANCE = 4  # of a fine residual along a wave's path; measured on advection and Korteweg-de Vries
 
 
@@ -157,13 +160,13 @@ class _LinearModel:
         terms = self.objective.terms
         self.result.losses |= {terms[index].name: float(r @ r) for index, r in residuals.items()}
 
-    def _determined(self, columns: Array) -> Array:
+    def _determined(self, columns: Array, stiffest: float = SOFT_ERROR) -> Array:
         """Less their part along free modes, where a solve with the equations is arbitrary."""
         if self.free is None or self.free.stiffness is None:
             return columns
         jacobian, directions = self.latent.stacked(self.inner), self.free.directions
         amounts = (jacobian @ directions).T @ (jacobian @ columns)
-        return columns - directions @ (amounts / (1 + 1e-3 * self.free.stiffness[:, None]))
+        return columns - directions @ (amounts / (1 + self.free.stiffness[:, None] / stiffest))
 
     def _latent_probes(self, fields: list[str]) -> Probes:
         """On the fixed points where priors over functions are stated, crowded at the edges."""
@@ -190,7 +193,7 @@ class _LinearModel:
         for mode in modes:
             if self.factor:  # the solved weights follow, so that the equations keep holding
                 follow = -self.factor.solve(self.gram[: self.inner] @ mode.directions)
-                mode.directions[: self.inner] = self._determined(follow)
+                mode.directions[: self.inner] = self._determined(follow, 1e3)
         return modes
 
     def _constraints(self, basis: Array) -> list[Source]:

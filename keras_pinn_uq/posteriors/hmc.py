@@ -22,8 +22,8 @@ from ..model import PINN
 from ..optimizers import LevenbergMarquardt
 from ..queries import Query
 from ..residuals import Batch, State
+from ..training.second_order import second_order_step
 from ..training.settings import Settings
-from ..training.steps import second_order_step
 from .base import Refitted
 
 REACH = 3.2  # of the solved members, in the Gauss-Newton posterior's standard deviations

@@ -7,17 +7,17 @@ import keras
 import numpy as np
 import tensorflow as tf
 
+from .. import replicas
 from ..arrays import Tensor
 from ..exceptions import NotFiniteError
 from ..optimizers import LevenbergMarquardt
 from ..residuals import Batch, State
 from ..residuals.evaluator import Block
+from .first_order import first_order_step, repeated
 from .progress import Verdict, checksum
+from .second_order import second_order_step
 from .settings import Settings
-from .steps import first_order_step, second_order_step
 from .supervisor import Supervisor
-
-MOST_LOGS = 16  # that a subclass may add to those of `train_step`
 
 
 class Epoch(NamedTuple):
@@ -40,11 +40,12 @@ def watches_batches(callback: Any) -> bool:
     )
 
 
-def endless_dataset() -> tf.data.Dataset:
+def endless_dataset(strategy: Any) -> Any:
     """Keras's loop needs something to iterate over; the points come from the supervisor."""
     options = tf.data.Options()
     options.autotune.enabled = False  # its thread would hold back the return of `fit` for seconds
-    return tf.data.Dataset.from_tensors(0.0).repeat().with_options(options)
+    dataset = tf.data.Dataset.from_tensors(0.0).repeat().with_options(options)
+    return strategy.distribute_datasets_from_function(lambda context: dataset)
 
 
 class Loop(keras.callbacks.Callback):
@@ -62,6 +63,7 @@ class Loop(keras.callbacks.Callback):
         self._good: list[Tensor] = []
         self._steps = 0
         self._losses: Mapping[int, float] = {}  # after the epoch's latest second-order step
+        self._settled = False  # whether they are low enough
         self._estimate = 1.0  # nothing is known before the first review
         self._run: Callable[[int], dict[str, Any]] = lambda count: {}
 
@@ -69,27 +71,27 @@ class Loop(keras.callbacks.Callback):
         self.failure, self._good = None, []
 
     def on_epoch_begin(self, epoch: int, logs: Any = None) -> None:
-        self._epoch, self._steps, self._losses = None, 0, {}
+        self._epoch, self._steps, self._losses, self._settled = None, 0, {}, False
 
     def run_step(self, iterator: Any) -> dict[str, Any]:
         """Keras's `train_function`."""
+        count = min(self.model.steps_per_execution, self.settings.steps_per_epoch - self._steps)
         try:
-            if self._epoch is None:  # only now have all other callbacks had their turn
-                self._begin()
-            assert self._epoch is not None
-            count = min(self.model.steps_per_execution, self.settings.steps_per_epoch - self._steps)
-            self._steps += count
-            return self._run(count)
+            with self._sharing():
+                if self._epoch is None:  # only now have all other callbacks had their turn
+                    self._begin()
+                self._steps += count
+                return self._run(count)
         except NotFiniteError as error:
             self._fail(error)
             return {"loss": np.nan}
 
     def train_step(self, data: Epoch) -> dict[str, Any]:
-        objective, optimizer = self.objective, self.model.optimizer
+        objective = self.objective
         losses: Mapping[int, Any] = {}
         if data.block is not None:
             layout, plain = data.state.layout, self.settings.plain
-            losses = first_order_step(objective, optimizer, layout, data.block, plain)
+            losses = first_order_step(objective, self.model, layout, data.block, plain)
         elif data.batch is not None:
             losses = self._second_order_step(data)
         logs = {"loss": sum(losses.values(), 0.0)}
@@ -99,18 +101,48 @@ class Loop(keras.callbacks.Callback):
     def _second_order_step(self, data: Epoch) -> Mapping[int, float]:
         objective, optimizer = self.objective, self.model.optimizer
         status = self.supervisor.progress.read()
-        same_aim = status.tolerance == self.settings.tolerance
-        if self._losses and same_aim and sum(self._losses.values()) < status.enough:
+        if self._settled:
             optimizer.pass_step()
-        else:
-            warming = self.supervisor.planner.warming_up(status)
-            joint = warming and not any(part.inferred for part in objective.trial.parts)
-            self._losses = second_order_step(objective, optimizer, data.state, data.batch, joint)
+            return self._losses
+        warming = self.supervisor.planner.warming_up(status)
+        joint = warming and not any(part.inferred for part in objective.trial.parts)
+        before = sum(self._losses.values()) if self._losses else np.inf
+        self._losses = second_order_step(objective, optimizer, data.state, data.batch, joint)
+        if status.tolerance == self.settings.tolerance:
+            # Anchors cannot be met exactly, and chasing them would only roughen the network.
+            total, own = (
+                sum(self._losses.values()),
+                sum(self._losses[i] for i in objective.equations),
+            )
+            self._settled = (own if total > 0.8 * before else total) < status.enough
         return self._losses
 
     def on_epoch_end(self, epoch: int, logs: Any = None) -> None:
-        if self.failure:
-            return
+        if not self.failure:
+            with self._sharing():
+                self._review(logs)
+        if not self.failure:
+            logs.update(self.validate(epoch))
+
+    def join_workers(self, logs: Any = None) -> None:
+        """Once every backup is restored: all go on from the latest, even a worker that has none."""
+        readings = [self.objective.readings_of(index) for index in self.objective.observed]
+        statement = sum(checksum(np.c_[r.points, r.values].ravel()) for r in readings)
+        with self._sharing():
+            stated = replicas.gathered(statement), replicas.gathered(self.model.seed)
+            if not all(np.allclose(values, values[0], 1e-12, 0) for values in stated):
+                raise ValueError("Every worker needs the same `seed`, and all of the readings.")
+            leader = self._follow_furthest()
+            first = replicas.gathered(self.model._initial_epoch or 0)[leader]
+            self.model._initial_epoch = int(first)
+
+    def _sharing(self) -> Any:
+        return replicas.sharing(self.model.distribute_strategy)
+
+    def _follow_furthest(self) -> int:
+        return replicas.follow_furthest(self._variables(), self.supervisor.progress.read().epoch)
+
+    def _review(self, logs: Any) -> None:
         try:
             if not np.isfinite(logs["loss"]):
                 self._explain_divergence()
@@ -118,6 +150,7 @@ class Loop(keras.callbacks.Callback):
         except NotFiniteError as error:
             self._fail(error)
             return
+        self._follow_furthest()  # unlike processors may round differently
         if found is not None:
             self._estimate = max(found.numerical_error.values())
         if not self.settings.plain:
@@ -126,7 +159,6 @@ class Loop(keras.callbacks.Callback):
             logs.update({f"{name}_loss": loss for name, loss in outer.items()})
             if not self.objective.equations:
                 logs["loss"] = sum(outer.values())
-        logs.update(self.validate(epoch))
         if self.supervisor.progress.read().verdict != Verdict.UNFINISHED:
             self.model.stop_training = True
 
@@ -151,30 +183,18 @@ class Loop(keras.callbacks.Callback):
             self._run = lambda count: function(tf.constant(count), *tensors)
 
     def _compile(self, data: Epoch, tensors: tuple[Tensor, ...]) -> Any:
-        """A function that takes any number of first-order steps, and returns the last logs."""
+        model, strategy = self.model, self.model.distribute_strategy
         counts = data.batch.blocks[0].counts.numpy().tolist()
-
-        def steps(count: Tensor, points: Tensor, weights: Tensor, targets: Tensor) -> Any:
-            traced = data._replace(block=Block(points, counts, weights, targets))
-            names: list[str] = []
-
-            def step(done: Tensor, _: Tensor) -> tuple[Tensor, Tensor]:
-                logs = self.model.train_step(traced)
-                names[:] = logs
-                values = tf.stack([tf.cast(value, "float64") for value in logs.values()])
-                return done + 1, tf.pad(values, [(0, MOST_LOGS + len(counts) - len(logs))])
-
-            start = 0, tf.zeros([MOST_LOGS + len(counts)], "float64")
-            values = tf.while_loop(lambda done, _: done < count, step, start)[1]
-            return dict(zip(names, tf.unstack(values), strict=False))
-
-        model = self.model
+        steps = repeated(
+            lambda block: model.train_step(data._replace(block=block)), counts, strategy
+        )
         if model.run_eagerly:
             return steps
         trainable = tuple(map(id, model.trainable_variables))
         key = data.state.layout, tuple(counts), model.optimizer, model.jit_compile, trainable
         if key not in self.compiled:
-            function = tf.function(steps, jit_compile=model.jit_compile, autograph=False)
+            whole = model.jit_compile and strategy.num_replicas_in_sync == 1
+            function = tf.function(steps, jit_compile=whole, autograph=False)
             self.compiled[key] = function.get_concrete_function(tf.constant(1), *tensors)
         return self.compiled[key]
 
