@@ -13,7 +13,7 @@ import keras
 import numpy as np
 import pandas as pd
 
-from . import design, replicas, serving
+from . import design, memory, replicas, serving
 from .arrays import Array, Tensor, as_numbers
 from .engine import Engine, one_blas_thread
 from .exceptions import ConvergenceWarning
@@ -152,6 +152,7 @@ class PINN(keras.Model):
         plain = self.engine.plain and not second_order
         loop.settings = Settings(tolerance, second_order, batch_size, steps, plain)
         loop.settings.check(self.engine.objective)
+        memory.require(self.engine.supervisor.planner.memory_needs(loop.settings))
         loop.validate = functools.partial(self._validate, validation_data, validation_freq)
         loop.validate(-1)  # bad validation data fails now, not after the first epoch
         callbacks, together = keras.tree.flatten(callbacks or []), self.steps_per_execution

@@ -15,6 +15,7 @@ from .problem.problem import Term
 from .problem.readings import Readings
 from .residuals import Batch, Evaluator, Rows, State, Trial
 from .residuals.batch import BLOCK
+from .residuals.structure import is_uniform
 from .scaling import divisors, find_gauges, find_scales
 from .singularities import Clock, surplus_conditions
 from .time_axis import TimeAxis, find_time_axis
@@ -37,6 +38,7 @@ class Objective:
         self.noises = [Noise(term, trial, seed + i) for i, term in enumerate(self.terms)]
         values = [SymbolicFormula(problem.field(field)) for field in trial.fields]
         self.evaluator = Evaluator(trial, [t.formula for t in self.terms] + values, compiled=True)
+        self._uniform = [is_uniform(trial, formula) for formula in self.evaluator.formulas]
         self.field_index = {field: len(self.terms) + i for i, field in enumerate(trial.fields)}
         self.observed = [i for i, term in enumerate(self.terms) if term.readings is not None]
         priors = any(problem.unknowns[name].prior is not None for name in trial.parameters)
@@ -111,8 +113,10 @@ class Objective:
 
     def scaled(self, state: State, points: Mapping[int, Array]) -> dict[int, Rows]:
         """Rows whose squares sum, for each formula, to its mean squared scaled value."""
-        batch = Batch(self.evaluator, {index: Rows(p) for index, p in points.items()})
-        found = divisors(batch, _scalars(state))
+        rows = {i: Rows(p[:1] if self._uniform[i] else p) for i, p in points.items()}
+        size = min(sum(len(row.points) for row in rows.values()), BLOCK)
+        found = divisors(Batch(self.evaluator, rows, size), _scalars(state))
+        found = {index: d * np.ones(len(points[index])) for index, d in found.items()}
         for index, region in self.regions.items():
             if self.clock and index in found:
                 inner = region.dimension == self.trial.domain.dimension

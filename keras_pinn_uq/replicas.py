@@ -50,11 +50,11 @@ def total(work: Callable[[int], list[Tensor]], count: int) -> list[Tensor]:
     def in_order(indices: range) -> list[Tensor]:
         if not indices:
             return [tf.zeros_like(value) for value in work(0)]
-        return functools.reduce(_add, map(work, indices))
+        return functools.reduce(add, map(work, indices))
 
     if _STRATEGY.get() is None and count > 1:
         # Training amplifies rounding. Summed by halves, one worker agrees with two in every bit.
-        return _add(*(in_order(share(count, half, 2)) for half in range(2)))
+        return add(*(in_order(share(count, half, 2)) for half in range(2)))
     return across(in_order, count)
 
 
@@ -91,5 +91,5 @@ def follow_furthest(variables: Sequence[Any], progress: float) -> int:
     return leader
 
 
-def _add(first: list[Tensor], second: list[Tensor]) -> list[Tensor]:
+def add(first: list[Tensor], second: list[Tensor]) -> list[Tensor]:
     return [a + b for a, b in zip(first, second, strict=True)]

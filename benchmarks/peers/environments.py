@@ -35,26 +35,28 @@ class Side:
             subprocess.run([python, "-m", "pip", "install", "-q", *self.requirements], check=True)
         return python
 
+    def call(
+        self, environments: Path, job: str, arguments: list[Any], variables: dict[str, str]
+    ) -> str:
+        """What the module `<name>_<job>` prints. Its other output is shown only if it fails."""
+        command = [self.interpreter(environments), "-m", f"peers.{self.name}_{job}", *arguments]
+        # The checkout is measured, whatever version may be installed.
+        variables = os.environ | self.variables | variables | {"PYTHONPATH": str(BENCHMARKS.parent)}
+        process = subprocess.run(
+            command, cwd=BENCHMARKS, env=variables, capture_output=True, text=True, check=False
+        )
+        if process.returncode:
+            raise SystemExit(f"{process.stderr}\n{self.name} failed on {arguments}.")
+        return process.stdout
+
     def run(
         self, environments: Path, problem: str, seed: int, budget: float, **settings: Any
     ) -> dict[str, Any]:
-        """One trial's result, as `Trial.save` wrote it. Its output is shown only if it fails."""
-        command = [self.interpreter(environments), "-m", f"peers.{self.name}_run", problem]
+        """One trial's result, as `Trial.save` wrote it."""
         options = [f"--seed={seed}", f"--budget={budget}", f"--settings={json.dumps(settings)}"]
-        # The checkout is measured, whatever version may be installed.
-        variables = os.environ | self.variables | {"PYTHONPATH": str(BENCHMARKS.parent)}
         with tempfile.TemporaryDirectory() as folder:
             output = Path(folder) / "trial.json"
-            process = subprocess.run(
-                [*command, output, *options],
-                cwd=BENCHMARKS,
-                env=variables,
-                capture_output=True,
-                text=True,
-                check=False,
-            )
-            if process.returncode:
-                raise SystemExit(f"{process.stderr}\n{self.name} failed on {problem}, seed {seed}.")
+            self.call(environments, "run", [problem, output, *options], {})
             return json.loads(output.read_text())
 
 
@@ -63,7 +65,7 @@ PEERS = {
     "jinns": Side("jinns", ("jinns==1.10.2", "scipy")),
     "deepxde": Side(
         "deepxde",
-        ("deepxde==1.15.0", "tensorflow~=2.22.0", "tensorflow-probability[tf]~=0.25.0"),
+        ("deepxde==1.15.0", "tensorflow~=2.22.0", "tensorflow-probability[tf]~=0.25.0", "flax"),
         # SciPy's idle BLAS threads would otherwise spin on the cores that TensorFlow needs.
         {"DDE_BACKEND": "tensorflow", "OPENBLAS_NUM_THREADS": "1"},
     ),

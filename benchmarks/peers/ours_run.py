@@ -7,12 +7,12 @@ import sympy as sp
 
 import keras_pinn_uq as pq
 
+from .problems import Problem
 from .trial import Trial
 
 
-def describe(trial: Trial) -> pq.Problem:
-    """The trial's problem as a user would write it."""
-    problem = trial.problem
+def describe(problem: Problem, seed: int) -> pq.Problem:
+    """The problem as a user would write it."""
     symbols = {name: sp.Symbol(name) for name in problem.bounds}
     x, second = symbols.values()
     u, k = sp.Function("u")(x, second), sp.Symbol("k")
@@ -34,22 +34,23 @@ def describe(trial: Trial) -> pq.Problem:
         terms["walls"] = pq.Equation(u, 0, on=ends(x) if problem.start else ends(x) | ends(second))
     if problem.guess is None:
         return pq.Problem(domain, terms)
-    sites, values = problem.readings(trial.seed)
+    sites, values = problem.readings(seed)
     terms["readings"] = pq.Observed(u, values, at=sites)
     return pq.Problem(domain, terms, unknowns={k: pq.Unknown(problem.guess)})
 
 
 def run(trial: Trial) -> None:
     """Fit until the model stops by itself or the budget is spent."""
-    model = pq.PINN(describe(trial), seed=trial.seed)
+    model = pq.PINN(describe(trial.problem, trial.seed), seed=trial.seed)
 
-    def measure(epoch: int, logs: Any) -> None:
+    def measure(*_: Any) -> None:
         trial.measure(lambda: model.predict(trial.points, verbose=0)["u"])
         if trial.over:
             model.stop_training = True
 
-    callback = keras.callbacks.LambdaCallback(on_epoch_end=measure)
+    callback = keras.callbacks.LambdaCallback(on_train_batch_end=measure)
     model.fit(verbose=0, callbacks=[callback], **trial.settings)
+    measure()
     model.distribution("u", trial.points).stddev()
     # Counted from the last epoch, so that work on the posterior cannot hide at the end of `fit`.
     trial.save(surcharge=trial.seconds - trial.curve[-1][0])

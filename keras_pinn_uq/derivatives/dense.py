@@ -3,7 +3,7 @@
 import functools
 import math
 import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import keras
@@ -19,6 +19,7 @@ from ..layers.mlp import GrowingMLP
 from ..layers.spectral import sine
 from .channels import Channel, partitions
 
+Shares = Mapping[Channel, Tensor] | None
 _Z = sp.Symbol("z", real=True)
 _ACTIVATIONS: dict[Any, sp.Expr] = {
     keras.activations.linear: _Z,
@@ -89,6 +90,7 @@ class DenseAdapter:
         self.signature = self.shapes
         self.variable_sizes = _variable_sizes([s for s in self.shapes if s.trainable])
         self.size = sum(self.variable_sizes)
+        self.units = sum(sizes)
 
     def read(self) -> Tensor:
         """The trainable weights as one vector: each layer's kernel, then its bias."""
@@ -107,6 +109,27 @@ class DenseAdapter:
     ) -> Tensor:
         kernel = _kernel(_jets, self.shapes, channels, compiled)
         return kernel(weights, self._flatten(trainable=False), inputs)
+
+    def merged_jets(
+        self,
+        weights: Tensor,
+        inputs: Tensor,
+        channels: tuple[Channel, ...],
+        shares: Mapping[Channel, Tensor],
+    ) -> Tensor:
+        """Jets in which the channels of `shares` are right only in their sum with those weights.
+
+        That sum travels as one channel. At each point, the weights are a unit vector or zero.
+        """
+        given = dict(zip(channels, tf.unstack(inputs), strict=True))
+        kept = [channel for channel in channels if channel not in shares]
+        merged = _total([share * given[channel] for channel, share in shares.items()])
+        inputs = tf.stack([*(given[channel] for channel in kept), merged])
+        frozen = self._flatten(trainable=False)
+        *jets, merged = tf.unstack(_forward(self.shapes, kept, weights, frozen, inputs, shares)[0])
+        return tf.stack(
+            [shares[c] * merged if c in shares else jets[kept.index(c)] for c in channels]
+        )
 
     def pullback(
         self,
@@ -162,19 +185,26 @@ def _derivative(activation: sp.Expr, order: int) -> sp.Expr:
     return _derivative(activation, order - 1).diff(_Z) if order else activation
 
 
-def _activate(activation: sp.Expr, channels: Sequence[Channel], jets: list[Tensor]) -> list[Tensor]:
+def _activate(
+    activation: sp.Expr, channels: Sequence[Channel], jets: list[Tensor], shares: Shares
+) -> list[Tensor]:
+    """With `shares`, one more jet follows those of `channels`: their weighted sum."""
     if activation == _Z:
         return jets
     known = {_Z: jets[0]}
-    by_channel = dict(zip(channels, jets, strict=True))
+    by_channel: dict[Any, Tensor] = dict(zip([*channels, "sum"], jets, strict=False))
 
-    def term(blocks: Sequence[Channel], count: int) -> Tensor:
+    def term(blocks: Sequence[Any], count: int) -> Tensor:
         outer = evaluate(count * _derivative(activation, len(blocks)), known, jets[0].dtype.name)
         return math.prod((by_channel[block] for block in blocks), start=outer)
 
-    return [term((), 1)] + [
+    found = [term((), 1)] + [
         _total([term(*item) for item in partitions(channel).items()]) for channel in channels[1:]
     ]
+    if shares:
+        products = [(c, item) for c in shares for item in partitions(c).items() if len(item[0]) > 1]
+        found.append(_total([term(["sum"], 1), *(shares[c] * term(*item) for c, item in products)]))
+    return found
 
 
 def _total(terms: Sequence[Tensor]) -> Tensor:
@@ -182,7 +212,12 @@ def _total(terms: Sequence[Tensor]) -> Tensor:
 
 
 def _forward(
-    shapes: Sequence[_Shape], channels: Any, weights: Tensor, frozen: Tensor, inputs: Tensor
+    shapes: Sequence[_Shape],
+    channels: Any,
+    weights: Tensor,
+    frozen: Tensor,
+    inputs: Tensor,
+    shares: Shares = None,
 ) -> tuple[Tensor, list[tuple[list[Tensor], list[Tensor]]]]:
     """The output jets, and each trainable layer's input and pre-activation jets."""
     pieces = {
@@ -200,7 +235,7 @@ def _forward(
         sums[0] += tf.expand_dims(bias, 1)
         if shape.trainable:
             visited.append((jets, sums))
-        jets = _activate(shape.activation, channels, sums)
+        jets = _activate(shape.activation, channels, sums, shares)
     return tf.stack(jets), visited
 
 

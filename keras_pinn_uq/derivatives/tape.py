@@ -43,6 +43,7 @@ class TapeAdapter:
         self.variable_sizes = [math.prod(variable.shape) for variable in self.variables]
         self.signature = tuple(map(id, self.variables))
         self.size = sum(self.variable_sizes)
+        self.units = sum(v.shape[-1] for v in network.variables if len(v.shape) > 1)
 
     def read(self) -> Tensor:
         pieces = [tf.cast(tf.reshape(v.value, [-1]), self.dtype) for v in self.variables]

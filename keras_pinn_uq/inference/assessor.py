@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping
 import numpy as np
 from scipy import linalg
 
+from .. import memory
 from ..arrays import Array
 from ..curvature import Factor
 from ..objective import Objective
@@ -48,6 +49,11 @@ def assess(
     model.infer()
     model.result.measure(objective, probes)
     return model.result
+
+
+def reading_size(modes: int) -> int:
+    """How many numbers are held for each reading, if it informs so many `modes`."""
+    return 30 + PROPAGATED + modes
 
 
 class _LinearModel:
@@ -134,9 +140,10 @@ class _LinearModel:
         models, shifts = [], []
         if objective.observed:
             batch = objective.readings()
+            what = f"{batch.count:,} readings of {size} unknown quantities"
+            memory.require({what: 8 * batch.count * reading_size(size)})
             misfits, slopes = batch.along(state, np.hstack([basis, errors]))
-            objective.check_finite(batch, batch.split(misfits))
-            objective.check_finite(batch, batch.split(slopes))
+            objective.check_finite(batch, batch.split(misfits + slopes.sum(1)))
             misfits += slopes[:, size] if errors.size else 0
             for index, rows in batch.split(slopes).items():
                 readings, noise = objective.readings_of(index), objective.noises[index]

@@ -9,7 +9,7 @@ from ..arrays import Array, rms
 from ..likelihoods.density import density, most_likely
 from ..noise import Noise
 from ..problem.readings import Readings
-from .regression import Colouring, Prior, Regression, Solution, Source, widening
+from .regression import STRETCH, Colouring, Prior, Regression, Solution, Source, widening
 
 EXACT = 1e-6  # the least noise of a reading, relative to their spread
 ROUNDS = 8
@@ -90,7 +90,9 @@ class ReadingsModel:
         )
 
     def _leverages(self, solution: Solution) -> Array:
-        variances = np.sum((self.design @ solution.factor) ** 2, 1)
+        stretches = np.split(self.design, range(STRETCH, len(self.design), STRETCH))
+        factor = solution.factor
+        variances = np.concatenate([np.sum((rows @ factor) ** 2, 1) for rows in stretches])
         return np.minimum(variances * self.weights / (self.multiple * self.shape) ** 2, 0.95)
 
 

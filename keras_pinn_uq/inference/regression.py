@@ -5,7 +5,7 @@ along a sensor's series. The few discrete choices (a correlation for each source
 the fields' priors) are averaged over, so that doubt about them widens the result.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -21,6 +21,7 @@ CORRELATED_ODDS = 0.5  # prior odds that a long series is correlated at all
 SHORT = 60  # pairs of neighbours
 LENGTHS = np.geomspace(4, 0.04, 14)  # in half-axes
 MOST_CANDIDATES = 48
+STRETCH = 4096  # readings
 
 Choice = tuple[int, ...]  # an index into LENGTHS, then one into CORRELATIONS for each source
 
@@ -72,16 +73,24 @@ class Source:
         doubt = 1 if self.floor is None else max(SHORT / self.follows.sum(), 1)
         return float(np.log(doubt * CORRELATED_ODDS / (self.correlations() - 1)))
 
-    def whiten(self, rows: Array, correlation: float) -> Array:
-        return Colouring(self.scale, self.follows, correlation).whitened(rows)
+    def whitened(self, last: Array, correlation: float) -> Iterator[Array]:
+        """[design, last], a stretch of rows at a time, since a copy of all might not fit."""
+        for start in range(0, len(last), STRETCH):
+            rows = slice(max(start - 1, 0), start + STRETCH)
+            follows = None if self.follows is None else self.follows[rows]
+            colouring = Colouring(self.scale[rows], follows, correlation)
+            yield colouring.whitened(np.column_stack([self.design[rows], last[rows]]))[start > 0 :]
 
     def reduced(self, index: int) -> tuple[Array, float]:
         """A triangle with the Gram matrix of whitened [design, misfit]; the whitening's log det."""
         if index not in self._reduced:
             correlation = CORRELATIONS[index]
-            rows = self.whiten(np.column_stack([self.design, self.misfit]), correlation)
+            stretches = self.whitened(self.misfit, correlation)
+            triangle = _triangle(next(stretches))
+            for rows in stretches:
+                triangle = _triangle(np.vstack([triangle, rows]))
             pairs = 0 if self.follows is None else self.follows.sum()
-            self._reduced[index] = _triangle(rows), -0.5 * pairs * np.log1p(-(correlation**2))
+            self._reduced[index] = triangle, -0.5 * pairs * np.log1p(-(correlation**2))
         return self._reduced[index]
 
 
@@ -145,10 +154,8 @@ class Regression:
         """How the coefficients change when columns `shifts` are added to the leading misfits."""
         pull = np.zeros((len(self.mean), shifts[0].shape[1]))
         for index, (source, shift) in enumerate(zip(self.sources, shifts, strict=False)):
-            correlation = solution.correlations[index]
-            product = source.whiten(source.design, correlation).T @ source.whiten(
-                shift, correlation
-            )
+            stretches = source.whitened(shift, solution.correlations[index])
+            product = sum(rows[:, : len(pull)].T @ rows[:, len(pull) :] for rows in stretches)
             pull -= product / (solution.multiples[index] * widening(solution.freedoms[index])) ** 2
         return solution.factor @ (solution.factor.T @ pull)
 

@@ -9,12 +9,14 @@ import sympy as sp
 import tensorflow as tf
 
 from ..arrays import Tensor
-from ..derivatives import closure
+from ..derivatives import DenseAdapter, closure
+from ..derivatives.dense import Shares
 from ..expressions import evaluate, symbol
 from ..problem.formulas import Formula
 from .given import given_value
 from .networks import internal_symbol
 from .state import Layout
+from .structure import mergeable
 from .trial import Trial
 
 Slot = tuple[int, int]  # a part, and which of the sites at which one formula reads that part
@@ -79,18 +81,24 @@ class Evaluator:
             self._traced[key] = function.get_concrete_function(*tf.nest.flatten(specs))
         return self._traced[key](*tf.nest.flatten(arguments))
 
+    def jets_per_row(self, layout: Layout) -> int:
+        """How many numbers the networks' layers hold for each row."""
+        return sum(len(self.channels[part]) * layout.adapters[part].units for part, _ in self.sites)
+
     def block(self, points: Tensor) -> Block:
         """`(n, d)` points for an evaluator of one formula, within a graph."""
         ones = tf.ones_like(points[:, 0])
         return Block(tf.transpose(points), tf.stack([tf.size(ones), 0]), ones, tf.zeros_like(ones))
 
-    def values(self, layout: Layout, vector: Tensor, block: Block) -> Tensor:
+    def values(self, layout: Layout, vector: Tensor, block: Block, merge: bool = False) -> Tensor:
+        """`merge` saves channels in the networks, for some more work at each point."""
         *weights, parameters, offsets, sizes = tf.split(vector, layout.sizes)
-        jets = {
-            slot: self._jets(layout, slot, weights, self._inputs(slot, block), offsets, sizes)
-            for slot in self.sites
-        }
         scalars = self._per_point(parameters, offsets, block)
+        shares = self._shares(scalars, sizes, block) if merge else {}
+        jets = {
+            s: self._jets(layout, s, weights, self._inputs(s, block), offsets, sizes, shares.get(s))
+            for s in self.sites
+        }
         return self._pointwise(jets, scalars, sizes, block)
 
     def slopes(self, layout: Layout, vector: Tensor, block: Block, columns: Tensor) -> Slopes:
@@ -200,16 +208,47 @@ class Evaluator:
         return tf.ensure_shape(inputs, [None, None, block.weights.shape[0]])
 
     def _jets(
-        self, layout: Layout, slot: Slot, weights: Any, inputs: Tensor, offsets: Any, sizes: Any
+        self,
+        layout: Layout,
+        slot: Slot,
+        weights: Any,
+        inputs: Tensor,
+        offsets: Any,
+        sizes: Any,
+        shares: Shares = None,
     ) -> Tensor:
         part, adapter, columns = slot[0], layout.adapters[slot[0]], self._columns(slot[0])
         arguments = tf.cast(weights[part], adapter.dtype), tf.cast(inputs, adapter.dtype)
-        jets = tf.cast(adapter.jets(*arguments, self.channels[part], self.compiled), "float64")
+        if shares and isinstance(adapter, DenseAdapter):
+            shares = {channel: tf.cast(share, adapter.dtype) for channel, share in shares.items()}
+            jets = adapter.merged_jets(*arguments, self.channels[part], shares)
+        else:
+            jets = adapter.jets(*arguments, self.channels[part], self.compiled)
+        jets = tf.cast(jets, "float64")
         jets = jets[:, : len(columns)] if self.trial.parts[part].outputs > len(columns) else jets
         if not self.trial.parts[part].scaled:
             is_value = np.eye(len(self.channels[part]), 1)[..., None]
             jets -= tf.gather(offsets, columns)[:, None] * is_value
         return self._unscaled(part, jets, sizes)
+
+    def _shares(self, scalars: list[Tensor], sizes: Tensor, block: Block) -> dict[Slot, Shares]:
+        """For the channels that can be merged: the direction of each row's slope in them."""
+        merged = {
+            s: mergeable(self.trial, self.formulas, s[0], self.channels[s[0]]) for s in self.sites
+        }
+        if not any(merged.values()):
+            return {}
+        shapes = {s: [len(self.channels[s[0]]), len(self._columns(s[0])), 1] for s in self.sites}
+        ones = tf.ones_like(block.weights)
+        jets = {slot: tf.zeros(shape, "float64") * ones for slot, shape in shapes.items()}
+        slopes = self._differentiate(jets, scalars, sizes, block._replace(weights=ones))[1]
+        found: dict[Slot, Shares] = {}
+        for slot, channels in ((slot, own) for slot, own in merged.items() if own):
+            rows = [self.channels[slot[0]].index(channel) for channel in channels]
+            own = tf.reduce_sum(tf.gather(slopes[slot], rows), 1)
+            unit = tf.math.l2_normalize(own, 0, epsilon=1e-200)
+            found[slot] = dict(zip(channels, tf.unstack(unit), strict=True))
+        return found
 
     def _unscaled(self, part: int, tensor: Tensor, sizes: Tensor) -> Tensor:
         """Divide by the sizes where a network works in physical units."""

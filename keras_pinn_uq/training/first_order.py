@@ -1,19 +1,49 @@
 """Steps of a Keras optimizer, many to one call."""
 
+import functools
+import math
 from collections.abc import Callable, Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
+import psutil
 import tensorflow as tf
 
 from ..arrays import Tensor
 from ..graphs import graph
 from ..objective import Objective
-from ..replicas import share
+from ..replicas import add, share
 from ..residuals.evaluator import Block, Evaluator
 from ..residuals.state import Layout
 
+CHUNK_BYTES = 2**21  # of the jets in all layers
+MOST_LANES = 16
 MOST_LOGS = 16  # that a subclass may add to those of `train_step`
+
+
+class Division(NamedTuple):
+    """A replica's rows go through the networks in `lanes` at once, each in several `rounds`."""
+
+    lanes: int
+    rounds: int
+
+
+def divide(objective: Objective, layout: Layout, rows: int, plain: bool) -> Division:
+    """Chunks that fit a core's cache, since XLA spreads a large product over cores poorly."""
+    published = plain and any(noise.likelihood.objective for noise in objective.noises)
+    if published or tf.config.list_logical_devices("GPU"):  # published means would count padding
+        return Division(1, 1)
+    size = rows * objective.evaluator.jets_per_row(layout) * tf.as_dtype(objective.trial.dtype).size
+    if size <= 4 * CHUNK_BYTES:
+        return Division(1, 1)
+    chunks = min(math.ceil(size / CHUNK_BYTES), math.ceil(rows / 128))
+    lanes = min(psutil.cpu_count(), MOST_LANES, math.ceil(chunks / 2))
+    return Division(lanes, math.ceil(chunks / lanes))
+
+
+def is_one_program(division: Division, strategy: Any) -> bool:
+    """Otherwise each lane is compiled alone: XLA runs no loops side by side, nor an all-reduce."""
+    return division.rounds == 1 == strategy.num_replicas_in_sync
 
 
 def first_order_step(
@@ -31,28 +61,37 @@ def first_order_step(
     # Inlined: through a nested compiled call, XLA takes the weights for constants and compiles
     # anew at every step.
     inlined = Evaluator(trial, objective.evaluator.formulas, compiled=False)
-    replicas = context.num_replicas_in_sync
-    own = _share_of(block, int(tf.get_static_value(context.replica_id_in_sync_group)), replicas)
+    replica = int(tf.get_static_value(context.replica_id_in_sync_group))
+    replicas, present = context.num_replicas_in_sync, np.flatnonzero(block.counts).tolist()
+    division = divide(objective, layout, sum(block.counts), plain)
+    counts, lanes = _dealt(block, replica, replicas, division)
 
     def loss(index: int, rows: Tensor, points: Tensor) -> Tensor:
-        if not plain or not own.counts[index]:
+        if not plain or not counts[index]:
             return tf.reduce_sum(rows * rows)
-        mean = objective.noises[index].loss(rows, points)
-        return mean * (own.counts[index] / block.counts[index])
+        return objective.noises[index].loss(rows, points) * (counts[index] / block.counts[index])
 
-    def differentiate() -> tuple[dict[int, Tensor], list[Tensor]]:
-        points = tf.split(tf.transpose(own.points), own.counts)
+    def on_chunk(points: Tensor, weights: Tensor, targets: Tensor) -> list[Tensor]:
+        own, places = (
+            Block(tf.transpose(points), counts, weights, targets),
+            tf.split(points, counts),
+        )
         with tf.GradientTape() as tape:
-            rows = tf.split(inlined.values(layout, layout.gather(), own), own.counts)
-            losses = {i: loss(i, rows[i], points[i]) for i, n in enumerate(block.counts) if n}
-            total = tf.add_n(list(losses.values()))
-        return losses, tape.gradient(total, variables, unconnected_gradients="zero")
+            rows = tf.split(inlined.values(layout, layout.gather(), own, merge=True), counts)
+            losses = tf.stack([loss(index, rows[index], places[index]) for index in present])
+        return [losses, *tape.gradient(losses, variables, unconnected_gradients="zero")]
 
-    if replicas > 1 and model.jit_compile:  # the all-reduce has to stay outside XLA
-        differentiate = graph(differentiate, compiled=True)
-    losses, gradients = differentiate()
+    def on_lane(*chunks: Tensor) -> list[Tensor]:
+        if division.rounds == 1:
+            return on_chunk(*(tensor[0] for tensor in chunks))
+        zeros = [tf.zeros([len(present)], "float64"), *map(tf.zeros_like, variables)]
+        return tf.foldl(lambda totals, chunk: add(totals, on_chunk(*chunk)), chunks, zeros)
+
+    apart = model.jit_compile and not is_one_program(division, context.strategy)
+    function = graph(on_lane, compiled=True) if apart else on_lane
+    losses, *gradients = functools.reduce(add, (function(*lane) for lane in lanes))
     model.optimizer.apply(gradients, variables)
-    return {index: replicas * value for index, value in losses.items()}
+    return dict(zip(present, tf.unstack(replicas * losses), strict=True))
 
 
 def repeated(
@@ -80,13 +119,25 @@ def repeated(
     return steps
 
 
-def _share_of(block: Block, replica: int, replicas: int) -> Block:
-    if replicas == 1:
-        return block
-    shares = [np.array(share(count, replica, replicas), int) for count in block.counts]
-    starts = np.cumsum(block.counts) - block.counts
-    rows = np.concatenate([own + start for own, start in zip(shares, starts, strict=True)])
-    points, weights, targets = (
-        tf.gather(tensor, rows, axis=-1) for tensor in (block.points, block.weights, block.targets)
-    )
-    return Block(points, [len(own) for own in shares], weights, targets)
+def _dealt(
+    block: Block, replica: int, replicas: int, division: Division
+) -> tuple[list[int], list[tuple[Tensor, ...]]]:
+    """A replica's rows as chunks of equal counts, padded with rows of no weight.
+
+    Each lane gets points, weights and targets, whose first axis counts its rounds.
+    """
+    chunks, rows, real = math.prod(division), [], []
+    for count, end in zip(block.counts, np.cumsum(block.counts), strict=True):
+        own = share(count, replica, replicas)
+        places = np.arange(chunks * math.ceil(len(own) / chunks)).reshape(*division, -1)
+        rows.append(end - count + own.start + np.minimum(places, len(own) - 1))
+        real.append(places < len(own))
+    lanes = [
+        (
+            tf.gather(tf.transpose(block.points), taken),
+            tf.gather(block.weights, taken) * counted,
+            tf.gather(block.targets, taken),
+        )
+        for taken, counted in zip(np.concatenate(rows, -1), np.concatenate(real, -1), strict=True)
+    ]
+    return [each.shape[-1] for each in rows], lanes

@@ -13,7 +13,7 @@ from ..exceptions import NotFiniteError
 from ..optimizers import LevenbergMarquardt
 from ..residuals import Batch, State
 from ..residuals.evaluator import Block
-from .first_order import first_order_step, repeated
+from .first_order import divide, first_order_step, is_one_program, repeated
 from .progress import Verdict, checksum
 from .second_order import second_order_step
 from .settings import Settings
@@ -193,7 +193,8 @@ class Loop(keras.callbacks.Callback):
         trainable = tuple(map(id, model.trainable_variables))
         key = data.state.layout, tuple(counts), model.optimizer, model.jit_compile, trainable
         if key not in self.compiled:
-            whole = model.jit_compile and strategy.num_replicas_in_sync == 1
+            division = divide(self.objective, data.state.layout, sum(counts), self.settings.plain)
+            whole = model.jit_compile and is_one_program(division, strategy)
             function = tf.function(steps, jit_compile=whole, autograph=False)
             self.compiled[key] = function.get_concrete_function(tf.constant(1), *tensors)
         return self.compiled[key]

@@ -10,14 +10,17 @@ from typing import Any
 import numpy as np
 
 from ..arrays import Array
+from ..curvature import KEPT_BYTES
+from ..inference.assessor import reading_size
 from ..objective import Objective
 from ..residuals import Batch, Rows, State
 from ..residuals.batch import BLOCK
-from .progress import Progress, Status, Verdict
+from .first_order import divide
+from .progress import WINDOWS, Progress, Status, Verdict, store
 from .settings import Settings
 
 WARM_UP = 3  # review intervals
-WINDOWS = (0.06, 0.12, 0.2, 0.3, 0.4, 0.5, 0.62, 0.74, 0.87, 1)  # of the time axis, when marching
+HELD_STEPS = 1000
 
 
 class Planner:
@@ -42,9 +45,11 @@ class Planner:
         if settings.plain:
             self.progress.write(replace(status, verdict=Verdict.UNFINISHED))
             return state, self._plain_rows(state, settings)
+        if not (settings.second_order or self.objective.nested or status.marching):
+            return state, self._held_rows(state, settings, status)
         if self.warming_up(status):
             anchors = self._raw_readings(state)
-        elif 1 < status.stage <= len(WINDOWS) and not status.reviews:
+        elif status.marching and status.stage > 1 and not status.reviews:
             anchors = self._behind(state, status)
         if status.due or status.anchored:
             step = self.progress.step.numpy()[state.directions]
@@ -54,8 +59,18 @@ class Planner:
             if status.due:
                 state = self.jump(state, step, settings, status)
                 state.layout.write(state.vector)
-        self.progress.write(replace(status, due=0, verdict=Verdict.UNFINISHED))
+        self.progress.write(replace(status, due=0, held_size=0, verdict=Verdict.UNFINISHED))
         return state, self.rows(state, settings, status) | anchors
+
+    def _held_rows(self, state: State, settings: Settings, status: Status) -> dict[int, Rows]:
+        """A draw costs as much as dozens of first-order steps, so it serves several epochs."""
+        size = state.layout.size
+        if status.held_size != size or status.held_steps >= HELD_STEPS:
+            store(self.progress.step, np.asarray(state.vector))
+            status = replace(status, held_steps=0, held_epoch=status.epoch, held_size=size)
+        self.progress.write(replace(status, verdict=Verdict.UNFINISHED))
+        then = replace(state, vector=self.progress.step[:size])
+        return self.rows(then, settings, replace(status, epoch=status.held_epoch))
 
     def warming_up(self, status: Status) -> bool:
         """At first, networks and parameters fit equations and readings together, as in any PINN.
@@ -71,7 +86,7 @@ class Planner:
 
     def window(self, status: Status) -> Callable[[Array], Array]:
         time = self.objective.time
-        if time is None or not 0 < status.stage <= len(WINDOWS):
+        if time is None or not status.marching:
             return np.asarray
         return functools.partial(time.squeeze, fraction=WINDOWS[int(status.stage) - 1])
 
@@ -84,6 +99,30 @@ class Planner:
             counts = {i: size.get(objective.terms[i].name, count) for i, count in counts.items()}
         return counts
 
+    def memory_needs(self, settings: Settings) -> dict[str, float]:
+        """The bytes that a fit and its posterior take, beyond what the model holds already."""
+        objective, status = self.objective, self.progress.read()
+        state = self.state(status)
+        rows = sum(self._counts(state, settings, int(status.doublings)).values())
+        readings = sum(len(objective.readings_of(index).values) for index in objective.observed)
+        directions, layout = len(state.directions), state.layout
+        jets = objective.evaluator.jets_per_row(layout)
+        whole = (
+            not settings.second_order
+            and divide(objective, layout, rows + readings, settings.plain).rounds == 1
+        )
+        numbers = 40 * (2 + len(self.trial.fields) + len(self.trial.parameters)) + 2 * jets * whole
+        kept = min(8 * directions * max(rows, 2 * objective.default_rows(state)), KEPT_BYTES)
+        network = kept + 8 * (6 * directions**2 + 4 * BLOCK * jets + 8 * layout.size)
+        per_reading = 2 * jets * (whole and settings.plain) + reading_size(
+            directions - state.solved
+        )
+        return {
+            f"{rows:,} collocation points (`batch_size`)": 8 * rows * numbers,
+            f"a network of {layout.solved:,} weights": network,
+            f"{readings:,} readings": 8 * readings * per_reading,
+        }
+
     def _plain_rows(self, state: State, settings: Settings) -> dict[int, Rows]:
         objective, rng = self.objective, self.rng(8)
         counts = dict.fromkeys(objective.side, 128) | self._counts(state, settings, 0)
@@ -92,6 +131,9 @@ class Planner:
 
     def rows(self, state: State, settings: Settings, status: Status) -> dict[int, Rows]:
         objective, counts = self.objective, self._counts(state, settings, int(status.doublings))
+        if status.epoch < 2 and settings.second_order and settings.batch_size is None:
+            # Half the points are enough for a solution to take its rough shape.
+            counts = objective.counts(BLOCK * max(objective.default_rows(state) // BLOCK // 2, 1))
         key = np.asarray(state.vector).tobytes(), status.epoch, status.stage, counts
         if self._drawn[0] != key:  # a review's points go on to train the next epoch
             rng = self.rng(3, status.epoch)

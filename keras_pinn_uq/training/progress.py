@@ -1,7 +1,7 @@
 """Where training stands, kept in Keras variables so that it is saved and restored with them."""
 
 import enum
-from dataclasses import asdict, dataclass, fields
+from dataclasses import dataclass, fields
 from typing import Any
 
 import keras
@@ -11,6 +11,7 @@ import tensorflow as tf
 from ..arrays import Array
 
 HISTORY = 24
+WINDOWS = (0.06, 0.12, 0.2, 0.3, 0.4, 0.5, 0.62, 0.74, 0.87, 1)  # of the time axis, when marching
 STATUS = 32  # room for more entries: saved files fix the order, so add new ones last
 
 
@@ -47,6 +48,14 @@ class Status:
     stage: float = 0  # of marching in time: 0 before it, and past the last once it is over
     warmed: float = 0  # review intervals spent warming up
     enough: float = 0  # a training loss below which the rest of an epoch would be wasted
+    # Points held over several epochs are drawn again from the weights in the stored step.
+    held_steps: float = 0  # taken on those points
+    held_epoch: float = 0  # at which they were drawn
+    held_size: float = 0  # of that vector; 0 if no points are held
+
+    @property
+    def marching(self) -> bool:
+        return 0 < self.stage <= len(WINDOWS)
 
 
 @keras.saving.register_keras_serializable("keras_pinn_uq")
@@ -68,7 +77,7 @@ class Progress(keras.Layer):
         return Status(*self.numbers.numpy()[: len(fields(Status))].tolist())
 
     def write(self, status: Status) -> None:
-        store(self.numbers, np.array(list(asdict(status).values()), float))
+        store(self.numbers, np.array(list(vars(status).values()), float))
 
     def get_config(self) -> dict[str, Any]:
         return {"name": self.name, "size": self.size}

@@ -51,4 +51,4 @@ class Settings:
     @property
     def patience(self) -> int:
         """Reviews within which the loss must halve."""
-        return 4 if self.second_order else 10
+        return 4 if self.second_order else 6

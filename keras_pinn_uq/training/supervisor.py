@@ -9,8 +9,8 @@ from ..inference import Assessment, assess
 from ..inference.noise_networks import fit_to_readings
 from ..objective import Objective
 from ..residuals.batch import BLOCK
-from .planner import WINDOWS, Planner
-from .progress import HISTORY, Progress, Status, Verdict, checksum, store
+from .planner import Planner
+from .progress import HISTORY, WINDOWS, Progress, Status, Verdict, checksum, store
 from .settings import Settings
 
 TRUSTED = 0.02  # above this, a linear estimate of the error can be several times too small
@@ -32,10 +32,14 @@ class Supervisor:
         status.steps += steps
         status.enough *= status.tolerance == settings.tolerance
         status.tolerance = settings.tolerance
-        interval = 10 if settings.second_order else 100 if self.objective.nested else 1000
+        status.held_steps += steps
+        interval = 10 if settings.second_order else 100
+        if not (settings.second_order or self.objective.nested):
+            # A review costs about as much as one step for every four weights.
+            interval = 1000 if status.marching else max(4 * self.planner.state(status).solved, 1000)
         assessment = None
         if status.steps >= interval and not settings.plain:
-            status.steps, warming = 0, self.planner.warming_up(status)
+            status.steps, status.held_size, warming = 0, 0, self.planner.warming_up(status)
             status.warmed += warming
             if not self.planner.warming_up(status):
                 assessment = self._review(settings, status, loss, bent=warming)
@@ -88,7 +92,7 @@ class Supervisor:
             self.planner.window(status),
         )
         history = [found.loss, *self.progress.history.numpy()[: int(status.reviews)]][:HISTORY]
-        marching = 0 < status.stage <= len(WINDOWS)
+        marching = status.marching
         networks = [noise.network for noise in self.objective.noises if noise.network is not None]
         waiting = any(status.epoch <= network.frozen_epochs for network in networks)
         # While the unknowns are far off, the misfits say nothing of the noise.
@@ -251,7 +255,7 @@ class Supervisor:
             store(self.progress.step, np.zeros(0))
         elif not _stalled(history, 2 * patience, 0.7):
             return None
-        elif 0 < status.stage <= len(WINDOWS):
+        elif status.marching:
             status.stage += 1
         elif may_add_points and not status.doublings and not lost:
             status.doublings += 1

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy import signal
 
-from keras_pinn_uq.inference.regression import Prior, Regression, Source
+from keras_pinn_uq.inference.regression import CORRELATIONS, STRETCH, Prior, Regression, Source
 
 
 @pytest.mark.parametrize(("correlation", "least", "most"), [(0, 0.93, 0.99), (0.9, 0.87, 0.97)])
@@ -17,3 +17,12 @@ def test_intervals_hold_on_a_short_series(correlation, least, most):
         found = Regression([source], priors).solve()
         covered.append(np.abs(found.mean) < 1.96 * np.linalg.norm(found.factor, axis=1))
     assert least < np.mean(covered) < most
+
+
+def test_a_long_series_gives_generalised_least_squares():
+    rng, count, index = np.random.default_rng(0), 2 * STRETCH + 5, 5
+    design, misfit = rng.standard_normal((count, 3)), rng.standard_normal(count)
+    triangle, _ = Source(design, misfit, np.ones(count), None, np.arange(count) > 0).reduced(index)
+    rows, correlation = np.c_[design, misfit], CORRELATIONS[index]
+    white = np.vstack([rows[0], (rows[1:] - correlation * rows[:-1]) / np.sqrt(1 - correlation**2)])
+    np.testing.assert_allclose(triangle.T @ triangle, white.T @ white, 1e-9)
