@@ -96,7 +96,7 @@ class _LinearModel:
         scatter, fine = self._scatter(self.factor, draws), self._too_fine(self.factor, draws)
         # Random signs overstate the sampling error of a smooth residual on evenly spread points.
         result.too_fine = probes.spread(fine)
-        most = np.hypot(probes.spread(step), result.too_fine)
+        most = np.hypot(probes.spread(step), result.too_fine / 2)
         scatter = fine + scatter * min(np.max(most / (probes.spread(scatter) + 1e-300)), 1)
         effects = probes.stacked(self.inner) @ scatter
         scatter = scatter @ linalg.eigh(effects.T @ effects)[1][:, ::-1]

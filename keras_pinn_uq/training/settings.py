@@ -49,6 +49,10 @@ class Settings:
                 raise ValueError(f"`batch_size` must be a positive integer. Received: {size!r}")
 
     @property
+    def may_add_points(self) -> bool:
+        return self.second_order and self.batch_size is None
+
+    @property
     def patience(self) -> int:
         """Reviews within which the loss must halve."""
         return 4 if self.second_order else 6

@@ -114,6 +114,8 @@ class Supervisor:
         if verdict == Verdict.UNFINISHED:
             lost = max(found.numerical_error.values()) > 0.05 or found.relative_residual > 0.1
             stalled = _stalled(history, settings.patience - lost, 0.35 if lost else 0.5)
+            if not (lost or marching) and _short_of_points(found, settings, status, training_loss):
+                stalled = _stalled(history, 2, 0.3)
             if marching and not lost and (found.relative_residual < 3e-3 or stalled):
                 status.stage, history = status.stage + 1, []
             if self._resize(found, status) or self._plan_outer_step(found, status, stalled):
@@ -234,9 +236,6 @@ class Supervisor:
         flat = max(recent) < 1.2 * min(recent) and found.reducible < 0.1
         own = [part.network for part in self.trial.parts if hasattr(part.network, "grow")]
         growing = [network for network in own if network.next_width()]
-        may_add_points = settings.batch_size is None and settings.second_order
-        # Near the goal, more points are the cheaper way to it than a wider network.
-        gap = 2 if max(found.numerical_error.values()) < 5 * settings.tolerance else 10
         if lost and not status.stage and not self.objective.observed and self.objective.time:
             # Over a long time, giving up on the initial conditions is a local minimum. A window
             # that grows from them never passes near it.
@@ -245,7 +244,7 @@ class Supervisor:
                 network.initialize(self.rng(7, status.epoch))
         elif flat and (status.stage == 1 or not any(network.is_narrowest() for network in own)):
             return Verdict.CONFLICT
-        elif may_add_points and status.doublings < 2 and found.loss > gap * training_loss:
+        elif _short_of_points(found, settings, status, training_loss):
             status.doublings += 1
         elif growing:
             for network in growing:
@@ -257,11 +256,19 @@ class Supervisor:
             return None
         elif status.marching:
             status.stage += 1
-        elif may_add_points and not status.doublings and not lost:
+        elif settings.may_add_points and not status.doublings and not lost:
             status.doublings += 1
         else:
             return Verdict.STALLED
         return Verdict.UNFINISHED
+
+
+def _short_of_points(
+    found: Assessment, settings: Settings, status: Status, training_loss: float
+) -> bool:
+    # Near the goal, more points are the cheaper way to it than a wider network.
+    gap = 2 if max(found.numerical_error.values()) < 5 * settings.tolerance else 10
+    return settings.may_add_points and status.doublings < 2 and found.loss > gap * training_loss
 
 
 def _enough(found: Assessment, settings: Settings, training_loss: float) -> float:
