@@ -23,6 +23,7 @@ PROPAGATED = 12  # numerical-error columns whose effect on the inferred values i
 # A free mode that the network represents only roughly has some stiffness. Up to this much, a change
 # along it is no numerical error.
 SOFT_ERROR = 1e8
+TOO_FINE = 0.8  # centres the estimate on the true error, over problems where that is known
 RESONANCE = 4  # of a fine residual along a wave's path; measured on advection and Korteweg-de Vries
 
 
@@ -93,10 +94,11 @@ class _LinearModel:
         step = -self.factor.solve(gradient)
         result.reducible = -float(gradient @ step) / max(result.loss, 1e-300)
         step = self._determined(step[:, None])
-        scatter, fine = self._scatter(self.factor, draws), self._too_fine(self.factor, draws)
+        scatter = self._scatter(self.factor, draws)
+        fine = self._too_fine(self.factor, np.roll(scatter, 1, axis=1))
         # Random signs overstate the sampling error of a smooth residual on evenly spread points.
         result.too_fine = probes.spread(fine)
-        most = np.hypot(probes.spread(step), result.too_fine / 2)
+        most = np.hypot(probes.spread(step), result.too_fine)
         scatter = fine + scatter * min(np.max(most / (probes.spread(scatter) + 1e-300)), 1)
         effects = probes.stacked(self.inner) @ scatter
         scatter = scatter @ linalg.eigh(effects.T @ effects)[1][:, ::-1]
@@ -112,18 +114,17 @@ class _LinearModel:
         pulls = np.asarray(self.linear.pull(sizes[:, None] * signs))
         return self._determined(factor.solve(pulls[: self.inner]))
 
-    def _too_fine(self, factor: Factor, draws: int) -> Array:
+    def _too_fine(self, factor: Factor, scatter: Array) -> Array:
         """Stand-ins for the error behind the residual that the step leaves.
 
-        A damped solve of white noise gives the finest changes that the network can make. Error
-        that is finer still has about their ratio of field to residual.
+        A second damped solve keeps, of the scatter, the finest changes that the network can make
+        where its residual is. Error that is finer still has about their ratio of field to residual.
         """
-        noise = self.rng.standard_normal((self.inner, draws))
-        changes, own = factor.solve(noise), self.gram[: self.inner, : self.inner]
-        cost = max(np.sum(changes * (own @ changes)), 3e-4 * np.sum(changes * noise))
+        changes, own = factor.solve(scatter), self.gram[: self.inner, : self.inner]
+        cost = max(np.sum(changes * (own @ changes)), 3e-4 * np.sum(changes * scatter), 1e-300)
         left = self.result.loss * max(1 - self.result.reducible, 0)
         time = self.objective.time
-        gain = RESONANCE if time and time.carries_waves(self.trial.problem) else 1
+        gain = TOO_FINE * (RESONANCE if time and time.carries_waves(self.trial.problem) else 1)
         return self._determined(changes) * gain * np.sqrt(left / cost)
 
     def infer(self) -> None:

@@ -20,6 +20,7 @@ GAUGE_WIDTH = 10  # of a constant that nothing fixes, in spreads of its field
 LOST_WIDTH = 10  # in a field's sizes
 LOST_GAIN = 4  # the equations amplify more than a network that has yet to take shape can show
 ROUNDING = 1e-15
+FINE_FLOOR = 1.6  # of the error too fine for a step to see, whose place is not known at all
 FLOOR = 0.4  # of the rms numerical error, added everywhere for what a linear step misplaces
 
 
@@ -71,7 +72,7 @@ class Posterior:
         errors = doubt * np.array([found.numerical_error[name] for name in names])
         # Conditions are not enforced in the instant after an onset, which no residual shows.
         unseen = (0 if converged else found.unseen_error) + (EARLIEST if objective.clock else 0)
-        floors = np.hypot(np.hypot(FLOOR * errors, unseen) * spreads, found.too_fine)
+        floors = np.hypot(np.hypot(FLOOR * errors, unseen) * spreads, FINE_FLOOR * found.too_fine)
         floors += ROUNDING * (spreads + np.abs(state.offsets) / state.sizes)
         # Of a field that has yet to take shape nothing is known: its size is only a guess.
         scaled = np.hypot(errors / doubt, unseen) * spreads
