@@ -29,6 +29,7 @@ from .residuals.evaluator import Slopes
 tfd = tfp.distributions
 
 VALUE_BLOCK, SLOPE_BLOCK = 16384, 1024
+COMPILED_POINTS = 200_000
 
 
 class Uncertainty(NamedTuple):
@@ -60,8 +61,8 @@ class Queries:
         self._formula = functools.lru_cache(maxsize=64)(self.problem.formula)
         self.evaluator = functools.lru_cache(maxsize=64)(self._evaluator)
 
-    def _evaluator(self, formula: Formula) -> Evaluator:
-        return Evaluator(self.trial, [formula], compiled=False)
+    def _evaluator(self, formula: Formula, compiled: bool = False) -> Evaluator:
+        return Evaluator(self.trial, [formula], compiled)
 
     def resolve(self, quantity: Any) -> Quantity:
         problem = self.problem
@@ -109,10 +110,19 @@ class Queries:
 
     def slopes(self, query: Query, state: State) -> Iterator[tuple[Array, Slopes]]:
         """Each block's points and slopes."""
-        if len(query.points):
-            batch = Batch(self.evaluator(query.formula), {0: Rows(query.points)}, SLOPE_BLOCK)
-            for block, start in enumerate(range(0, batch.count, SLOPE_BLOCK)):
-                yield query.points[start : start + SLOPE_BLOCK], batch.slopes(state, block)
+        # Compiling pays for very many points, and takes whole blocks only.
+        count = len(query.points)
+        whole = count - count % SLOPE_BLOCK if count > COMPILED_POINTS else 0
+        for points, compiled in zip(np.split(query.points, [whole]), (True, False), strict=True):
+            if len(points):
+                evaluator = (
+                    self.evaluator(query.formula, True)
+                    if compiled
+                    else self.evaluator(query.formula)
+                )
+                batch = Batch(evaluator, {0: Rows(points)}, SLOPE_BLOCK)
+                for block, start in enumerate(range(0, batch.count, SLOPE_BLOCK)):
+                    yield points[start : start + SLOPE_BLOCK], batch.slopes(state, block)
 
     def noise(self, term: int | None, points: Tensor, posterior: Posterior) -> Tensor:
         """A term's noise variance."""

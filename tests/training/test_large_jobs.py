@@ -66,3 +66,12 @@ def test_a_network_past_the_dense_limit_converges_with_a_band():
     assert model.report().converged
     assert case.error(model) < 1e-3
     assert pq.metrics.coverage(truth, model.distribution(u, points)) > 0.9
+
+
+def test_a_band_on_very_many_points_is_the_same(monkeypatch):
+    model, points = pq.PINN(poisson().problem, seed=0), np.linspace(0, 1, 2500)
+    expected = model.distribution(u.diff(x), points)
+    monkeypatch.setattr(pq.queries, "COMPILED_POINTS", 2000)
+    found = model.distribution(u.diff(x), points)
+    np.testing.assert_allclose(found.mean(), expected.mean(), 1e-9)
+    np.testing.assert_allclose(found.stddev(), expected.stddev(), 1e-6)
