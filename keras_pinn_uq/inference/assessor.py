@@ -23,6 +23,7 @@ PROPAGATED = 12  # numerical-error columns whose effect on the inferred values i
 # A free mode that the network represents only roughly has some stiffness. Up to this much, a change
 # along it is no numerical error.
 SOFT_ERROR = 1e8
+UNFOLLOWED = 2e-3
 TOO_FINE = 0.8  # centres the estimate on the true error, over problems where that is known
 RESONANCE = 4  # of a fine residual along a wave's path; measured on advection and Korteweg-de Vries
 
@@ -228,7 +229,8 @@ class _LinearModel:
         """The combinations of parameters that the equations fix by themselves.
 
         The network's own error in following a parameter must not pass for such a condition, so
-        the cost has to dwarf the loss that is left.
+        the cost has to dwarf the loss that is left. Nor may its liking for a smooth corner
+        overrule the readings, so that has to be a fair share of the cost without following.
         """
         result, own = self.result, basis[:, : len(self.trial.parameters)]
         costs, vectors = linalg.eigh(own.T @ self.gram @ own)
@@ -236,6 +238,9 @@ class _LinearModel:
         steps = slopes / np.maximum(costs, 1e-6)
         left = abs(result.loss * (1 - result.reducible) - np.sum((slopes * steps)[costs > 1e-6]))
         fixed = costs > max(1e-6, 1e5 * left)
+        if self.objective.observed:
+            span = self.state.span(-3)
+            fixed &= costs > UNFOLLOWED * np.diag(vectors.T @ self.gram[span, span] @ vectors)
         if not fixed.any():
             return []
         design = _padded(vectors[:, fixed], basis.shape[1]).T

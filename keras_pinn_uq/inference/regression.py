@@ -21,6 +21,7 @@ CORRELATED_ODDS = 0.5  # prior odds that a long series is correlated at all
 SHORT = 60  # pairs of neighbours
 LENGTHS = np.geomspace(4, 0.04, 14)  # in half-axes
 MOST_CANDIDATES = 48
+FEW_MODES = 4
 STRETCH = 4096  # readings
 
 Choice = tuple[int, ...]  # an index into LENGTHS, then one into CORRELATIONS for each source
@@ -61,7 +62,9 @@ class Source:
         if self.follows is None or self.follows.sum() < 4:
             return 1
         longest = np.diff(np.flatnonzero(np.r_[~self.follows, True])).max()
-        return int(np.sum(min(2 / longest, 0.025) <= 1 - CORRELATIONS))
+        # A very short series cannot rule out drift that is far slower than itself.
+        least = 0.014 if longest < 25 else min(2 / longest, 0.025)
+        return int(np.sum(least <= 1 - CORRELATIONS))
 
     def log_odds(self) -> float:
         """The prior odds of each correlation, against none.
@@ -70,7 +73,7 @@ class Source:
         is left then looks independent, so independence needs more evidence there.
         """
         assert self.follows is not None
-        doubt = 1 if self.floor is None else max(SHORT / self.follows.sum(), 1)
+        doubt = 1 if self.floor is None else max(SHORT / self.follows.sum(), 1) ** 1.25
         return float(np.log(doubt * CORRELATED_ODDS / (self.correlations() - 1)))
 
     def whitened(self, last: Array, correlation: float) -> Iterator[Array]:
@@ -124,12 +127,14 @@ class Regression:
         self.sources, self.priors = sources, priors
         self.mean = np.concatenate([np.zeros(0), *(prior.mean for prior in priors)])
         self.learned = np.array([source.floor is not None for source in sources], bool)
+        # Over a few modes the length hardly matters, and would crowd out the correlations.
+        has_length = any(p.typical is not None and len(p.mean) > FEW_MODES for p in priors)
+        self.lengths = LENGTHS if has_length else np.array([0.5])
         self._roots: dict[int, list[Array]] = {}
 
     def solve(self) -> Solution:
         """Search the choices from the best one outwards, and average what was found."""
-        has_length = any(prior.typical is not None for prior in self.priors)
-        limits = [len(LENGTHS) if has_length else 1, *(s.correlations() for s in self.sources)]
+        limits = [len(self.lengths), *(s.correlations() for s in self.sources)]
         found: dict[Choice, Solution] = {}
         for length in range(min(1, limits[0] - 1), limits[0], 3):
             start = (length, *(0 for _ in self.sources))
@@ -162,7 +167,7 @@ class Regression:
     def _fit(self, choice: Choice, near: Solution | None) -> Solution:
         """MacKay's fixed-point updates of the scales, for one choice."""
         if choice[0] not in self._roots:
-            self._roots[choice[0]] = [prior.root(LENGTHS[choice[0]]) for prior in self.priors]
+            self._roots[choice[0]] = [prior.root(self.lengths[choice[0]]) for prior in self.priors]
         roots = self._roots[choice[0]]
         root = linalg.block_diag(np.zeros((0, 0)), *roots)
         size = root.shape[1]

@@ -135,3 +135,42 @@ def test_a_homogeneous_equation_with_readings_does_not_collapse_to_zero(held):
     expected = solve @ (np.sin(5 * SITES) + ERRORS)
     np.testing.assert_allclose(law.mean(), expected, atol=0.3 * spread.max())
     np.testing.assert_allclose(law.stddev(), spread, atol=0.15 * spread.max())
+
+
+def test_a_smooth_corner_does_not_overrule_the_readings():
+    """These edge values meet the start smoothly only if the diffusivity is 0.2."""
+    t, d = sp.symbols("t d")
+    heat, strip = sp.Function("u")(x, t), pq.Box({x: (0, 1), t: (0, 1)})
+    exact, times = sp.cos(2 * x - 1) * sp.exp(-0.8 * t), np.linspace(0.1, 1, 40)
+    readings = np.random.default_rng(0).normal(np.exp(-0.8 * times), 0.01)
+    terms = {
+        "heat": pq.Equation(heat.diff(t), d * heat.diff(x, 2)),
+        "edges": pq.Equation(heat, exact, on=strip.at(x, 0) | strip.at(x, 1) | strip.at(t, 0)),
+        "probe": pq.Observed(
+            heat, readings, {x: 0.5, t: times}, likelihood=pq.likelihoods.Gaussian(0.01)
+        ),
+    }
+    model = pq.PINN(pq.Problem(strip, terms, {d: pq.Unknown(0.2, lower=0)}), seed=0)
+    model.fit(verbose=0)
+    # The slope of the probe's value in d, by a sine series.
+    odd = np.arange(1, 200, 2)[:, None]
+    k = odd * np.pi
+    sources = -4 * 4 * k * np.cos(1) / (k**2 - 4) * np.sin(k / 2)
+    slopes = np.sum(
+        sources * (np.exp(-0.8 * times) - np.exp(-0.2 * k**2 * times)) / (0.2 * k**2 - 0.8), 0
+    )
+    assert float(model.distribution(d).stddev()) == pytest.approx(
+        0.01 / np.linalg.norm(slopes), rel=0.15
+    )
+
+
+def test_an_extra_condition_does_overrule_them():
+    rate = sp.Symbol("rate")
+    readings = np.random.default_rng(0).normal(np.exp(-3 * GRID), 0.05)
+    terms = {
+        "decay": pq.Equation(u.diff(x), -rate * u),
+        "ends": pq.Equation(u, sp.exp(-3 * x), on=LINE.edge()),
+        "probe": pq.Observed(u, readings, at=GRID),
+    }
+    model = fitted(pq.Problem(LINE, terms, {rate: pq.Unknown(2, lower=0)}))
+    np.testing.assert_allclose(model.interval(rate), 3, 1e-3)

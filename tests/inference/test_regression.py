@@ -26,3 +26,14 @@ def test_a_long_series_gives_generalised_least_squares():
     rows, correlation = np.c_[design, misfit], CORRELATIONS[index]
     white = np.vstack([rows[0], (rows[1:] - correlation * rows[:-1]) / np.sqrt(1 - correlation**2)])
     np.testing.assert_allclose(triangle.T @ triangle, white.T @ white, 1e-9)
+
+
+def test_a_free_mode_gets_the_width_of_a_parameter_under_drift():
+    times, rng = np.linspace(0, 1, 15), np.random.default_rng(0)
+    noise = signal.lfilter([0.01], [1, -0.9], rng.standard_normal(15))
+    widths = []
+    for typical in (None, 1.0):
+        source = Source(np.ones((15, 1)), noise, np.ones(15), 1e-9, times > 0)
+        prior = Prior(np.zeros(1), lambda _: np.ones((1, 1)), typical)
+        widths.append(np.linalg.norm(Regression([source], [prior]).solve().factor))
+    assert widths[1] == pytest.approx(widths[0], rel=0.02)
