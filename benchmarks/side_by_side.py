@@ -2,10 +2,12 @@
 
 The ratio compares the times at which each side first reaches the peer's best error within the
 budget. Compiling counts; imports and measuring the error do not. Our times include one call of
-`model.distribution` on the whole test grid. Keep the machine otherwise idle.
+`model.distribution` on the whole test grid. Every peer runs on the first seed, and the one with the
+lowest error there runs on the others. Keep the machine otherwise idle.
 """
 
 import argparse
+import itertools
 import json
 import sys
 from dataclasses import asdict
@@ -24,10 +26,10 @@ def parse() -> argparse.Namespace:
     add = parser.add_argument
     add("--problems", nargs="+", choices=PROBLEMS, default=list(PROBLEMS), help="default: all")
     add("--peers", nargs="*", choices=PEERS, default=list(PEERS), help="default: all")
-    add("--seeds", nargs="+", type=int, default=[0], help="such as 0 1 2 3 4; default: 0")
+    add("--seeds", nargs="+", type=int, default=range(5), help="default: 0 to 4")
     add("--budget", type=float, default=90.0, help="seconds for each trial; default: 90")
     add("--plot", type=Path, metavar="FILE", help="draw error against time")
-    add("--json", type=Path, metavar="FILE", help="save every curve")
+    add("--json", type=Path, metavar="FILE", help="save every curve, and skip those present")
     add(
         "--environments",
         type=Path,
@@ -44,36 +46,43 @@ def parse() -> argparse.Namespace:
     return options
 
 
-def compare(problem: str, options: argparse.Namespace) -> dict[str, list[Result]]:
-    """Every side's trials on one problem, in the order of the seeds."""
+def compare(
+    problem: str, seed: int, done: list[Result], options: argparse.Namespace
+) -> list[Result]:
+    """The trials of one problem and seed: the peers', and then ours."""
 
-    def run(side: Side, seed: int, **settings: float) -> Result:
+    def run(side: Side, **settings: float) -> Result:
         print(f"Running {side.name} on {problem}, seed {seed}", file=sys.stderr, flush=True)
         trial = side.run(options.environments, problem, seed, options.budget, **settings)
         return Result(problem, side.name, seed, **trial)
 
-    peers = {name: [run(PEERS[name], seed) for seed in options.seeds] for name in options.peers}
-    ours = []
-    for index, seed in enumerate(options.seeds):
-        # We stop by ourselves, so ask for more than the default wherever a peer got further.
-        targets = [results[index].best() / 2 for results in peers.values()]
-        ours.append(run(OURS, seed, tolerance=min([DEFAULT_TOLERANCE, *targets])))
-    return {OURS.name: ours, **peers}
+    earlier = [result for result in done if result.problem == problem and result.side in PEERS]
+    names = [min(earlier, key=Result.best).side] if earlier else options.peers
+    peers = [run(PEERS[name]) for name in names]
+    # We stop by ourselves, so ask for more than the default wherever a peer got further.
+    target = min([2 * DEFAULT_TOLERANCE, *(peer.best() for peer in peers)])
+    return [*peers, run(OURS, tolerance=target / 2)]
 
 
 def main() -> None:
-    """Compare, writing the files after each problem so that a later failure loses little."""
-    options, problems = parse(), {}
-    for problem in options.problems:
-        sides = problems[problem] = compare(problem, options)
+    """Compare, writing the curves as it goes so that a stopped run loses little."""
+    options = parse()
+    stored = options.json.read_text() if options.json and options.json.exists() else "[]"
+    done = [Result(**trial) for trial in json.loads(stored)]
+    for seed, problem in itertools.product(options.seeds, options.problems):
+        if not any((result.problem, result.seed) == (problem, seed) for result in done):
+            done += compare(problem, seed, done, options)
+            if options.json:
+                options.json.write_text(json.dumps([asdict(result) for result in done]))
+    problems: dict[str, dict[str, list[Result]]] = {}
+    for result in sorted(done, key=lambda result: result.side != OURS.name):
+        problems.setdefault(result.problem, {}).setdefault(result.side, []).append(result)
+    for problem, sides in problems.items():
         print(f"\n{problem}\n{error_table(sides, options.budget)}")
-        for name in options.peers:
-            print(ratio_table(sides[OURS.name], sides[name]), flush=True)
-        if options.json:
-            trials = [trial for done in problems.values() for r in done.values() for trial in r]
-            options.json.write_text(json.dumps([asdict(trial) for trial in trials]))
-        if options.plot:
-            plot(problems, options.plot)
+        for name in list(sides)[1:]:
+            print(ratio_table(sides[OURS.name], sides[name]))
+    if options.plot:
+        plot(problems, options.plot)
 
 
 if __name__ == "__main__":

@@ -10,6 +10,8 @@ import keras_pinn_uq as pq
 from .problems import Problem
 from .trial import Trial
 
+SHOWN = 6  # seconds of the curve that are drawn even after the aim is met
+
 
 def describe(problem: Problem, seed: int) -> pq.Problem:
     """The problem as a user would write it."""
@@ -40,12 +42,13 @@ def describe(problem: Problem, seed: int) -> pq.Problem:
 
 
 def run(trial: Trial) -> None:
-    """Fit until the model stops by itself or the budget is spent."""
+    """Fit until the model stops by itself, the aim is met or the budget is spent."""
     model = pq.PINN(describe(trial.problem, trial.seed), seed=trial.seed)
 
     def measure(*_: Any) -> None:
         trial.measure(lambda: model.predict(trial.points, verbose=0)["u"])
-        if trial.over:
+        seconds, error = trial.curve[-1]
+        if trial.over or (seconds > SHOWN and error < trial.settings.get("tolerance", 0)):
             model.stop_training = True
 
     callback = keras.callbacks.LambdaCallback(on_train_batch_end=measure)

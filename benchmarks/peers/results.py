@@ -54,7 +54,7 @@ def error_table(sides: dict[str, list[Result]], budget: float) -> str:
 def ratio_table(ours: list[Result], peers: list[Result]) -> str:
     """How much sooner we first reach a peer's best error, seed by seed. Never reaching it is 0."""
     name, lines, ratios = peers[0].side, [], []
-    for us, peer in zip(ours, peers, strict=True):
+    for us, peer in zip(ours, peers, strict=False):
         if not peer.curve:
             lines.append(f"  seed {peer.seed}: {name} measured nothing within the budget")
             continue
