@@ -45,7 +45,7 @@ def run(trial: Trial) -> None:
     """Fit until the model stops by itself, the aim is met or the budget is spent."""
     model = pq.PINN(describe(trial.problem, trial.seed), seed=trial.seed)
 
-    def measure(*_: Any) -> None:
+    def measure(step: int = 0, logs: Any = None) -> None:
         trial.measure(lambda: model.predict(trial.points, verbose=0)["u"])
         seconds, error = trial.curve[-1]
         if trial.over or (seconds > SHOWN and error < trial.settings.get("tolerance", 0)):
