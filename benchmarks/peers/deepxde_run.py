@@ -47,8 +47,9 @@ def build(trial: Trial, settings: Settings, k: Any = None) -> dde.Model:
         return problem.residual(tf, field, k, at[:, :1], at[:, 1:])
 
     def features(at: Any) -> Any:
-        angle = np.pi * at[:, :1]
-        return tf.concat([tf.cos(angle), tf.sin(angle), at[:, 1:]], axis=1)
+        # By products: under XLA, a concatenation has no third derivative.
+        angles = at @ np.array([[np.pi, np.pi, 0], [0, 0, 0]]) + np.array([np.pi / 2, 0, 0])
+        return tf.sin(angles) + at @ np.array([[0.0, 0, 0], [0, 0, 1]])
 
     counts = {"num_domain": settings.interior, "num_boundary": settings.edge}
     if problem.start:

@@ -18,7 +18,7 @@ CORRELATIONS = 1 - np.array(
     [1, 0.75, 0.55, 0.4, 0.28, 0.2, 0.13, 0.08, 0.05, 0.03, 0.015, 7e-3, 3e-3, 1e-3, 3e-4]
 )
 CORRELATED_ODDS = 0.5  # prior odds that a long series is correlated at all
-SHORT = 60  # pairs of neighbours
+DOUBT = (7, 14, 24, 60), (1, 6.2, 2, 1)  # pairs of neighbours, and a factor on those odds
 LENGTHS = np.geomspace(4, 0.04, 14)  # in half-axes
 MOST_CANDIDATES = 48
 FEW_MODES = 4
@@ -70,10 +70,11 @@ class Source:
         """The prior odds of each correlation, against none.
 
         A fit absorbs most of the drift in a short record. Unless the noise's size is known, what
-        is left then looks independent, so independence needs more evidence there.
+        is left then looks independent, so independence needs more evidence there. A handful of
+        readings can give no evidence either way, and would always be taken to drift.
         """
         assert self.follows is not None
-        doubt = 1 if self.floor is None else max(SHORT / self.follows.sum(), 1) ** 1.25
+        doubt = 1 if self.floor is None else np.interp(self.follows.sum(), *DOUBT)
         return float(np.log(doubt * CORRELATED_ODDS / (self.correlations() - 1)))
 
     def whitened(self, last: Array, correlation: float) -> Iterator[Array]:
