@@ -1,4 +1,4 @@
-"""Burgers and the Oude Korendijk pumping test against their references, with default settings.
+"""Burgers and the Oude Korendijk pumping test against their references.
 
 The reference data's folder is named by PINN_UQ_REFERENCE_DATA.
 """
@@ -20,15 +20,15 @@ THEIS = {"T": (462.6, 0.0248), "S": (1.779e-4, 0.0939)}
 STARTS = [(10, 10), (0.1, 0.1), (10, 0.1), (0.1, 10)]
 
 
-def fit(problem: pq.Problem, seed: int) -> tuple[pq.PINN, str]:
+def fit(problem: pq.Problem, seed: int, tolerance: float) -> tuple[pq.PINN, str]:
     start = time.perf_counter()
     model = pq.PINN(problem, seed=seed)
-    model.fit(verbose=0)
+    model.fit(verbose=0, tolerance=tolerance)
     seconds = time.perf_counter() - start
     return model, f"seed {seed}  {seconds:5.1f} s  converged {model.report().converged}"
 
 
-def burgers(folder: Path, seed: int) -> str:
+def burgers(folder: Path, seed: int, tolerance: float) -> str:
     x, t = sp.symbols("x t")
     u, domain = sp.Function("u")(x, t), pq.Box({x: (-1, 1), t: (0, 1)})
     terms = {
@@ -36,13 +36,13 @@ def burgers(folder: Path, seed: int) -> str:
         "start": pq.Equation(u, -sp.sin(sp.pi * x), on=domain.at(t, 0)),
         "walls": pq.Equation(u, 0, on=domain.at(x, -1) | domain.at(x, 1)),
     }
-    model, line = fit(pq.Problem(domain, terms), seed)
+    model, line = fit(pq.Problem(domain, terms), seed, tolerance)
     data = scipy.io.loadmat(folder / "raissi" / "burgers_shock.mat")
     grid = dict(zip("xt", np.meshgrid(data["x"], data["t"], indexing="ij"), strict=True))
     return f"{line}  error {pq.metrics.relative_l2(data['usol'], model.predict(grid)['u']):.1e}"
 
 
-def pumping_test(folder: Path, seed: int) -> str:
+def pumping_test(folder: Path, seed: int, tolerance: float) -> str:
     r, t, T, S = sp.symbols("r t T S")
     s = sp.Function("s")(r, t)
     files = {at: np.loadtxt(folder / "oude_korendijk" / f"piezometer_h{at}.txt") for at in (30, 90)}
@@ -58,7 +58,7 @@ def pumping_test(folder: Path, seed: int) -> str:
     }
     factors = zip((T, S), STARTS[seed % len(STARTS)], strict=True)
     unknowns = {p: pq.Unknown(factor * THEIS[p.name][0], lower=0) for p, factor in factors}
-    model, line = fit(pq.Problem(domain, terms, unknowns), seed)
+    model, line = fit(pq.Problem(domain, terms, unknowns), seed, tolerance)
     for name, (value, error) in THEIS.items():
         law = model.distribution(name)
         line += f"  {name} {(law.mean() / value - 1) / error:+.2f} standard errors off,"
@@ -69,10 +69,13 @@ def pumping_test(folder: Path, seed: int) -> str:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seeds", type=int, default=5)
-    seeds, folder = parser.parse_args().seeds, Path(os.environ["PINN_UQ_REFERENCE_DATA"])
-    for case in (pumping_test, burgers):
-        for seed in range(seeds):
-            print(f"{case.__name__:13}", case(folder, seed), flush=True)
+    cases = {case.__name__: case for case in (pumping_test, burgers)}
+    parser.add_argument("--problems", nargs="+", choices=cases, default=list(cases))
+    parser.add_argument("--tolerance", type=float, default=1e-4)
+    options, folder = parser.parse_args(), Path(os.environ["PINN_UQ_REFERENCE_DATA"])
+    for name in options.problems:
+        for seed in range(options.seeds):
+            print(f"{name:13}", cases[name](folder, seed, options.tolerance), flush=True)
     print(f"Peak memory: {resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20:.2f} GiB")
 
 
