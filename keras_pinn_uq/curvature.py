@@ -12,7 +12,7 @@ from . import replicas
 from .arrays import Array, Tensor
 from .graphs import any_size, graph
 
-PANEL = 450
+PANEL = 200
 KEPT_BYTES = 2**30  # Jacobian blocks beyond this are recomputed instead of kept
 
 
@@ -34,7 +34,7 @@ class Linearization:
             return _normal_equations(count)(jacobian, residuals[index])
 
         self.gradient, *panels = replicas.total(products, blocks)
-        self.gram = panels[0] if len(panels) == 1 else _symmetric(panels)
+        self.gram = panels[0] if len(panels) == 1 else _symmetric(*panels)
         self.residuals = replicas.joined(residuals.__getitem__, blocks)
 
     def pull(self, rows: Tensor) -> Tensor:
@@ -56,7 +56,8 @@ def _panels(count: int) -> list[tuple[int, int]]:
     return list(itertools.pairwise(edges))
 
 
-def _symmetric(panels: list[Tensor]) -> Tensor:
+@graph
+def _symmetric(*panels: Tensor) -> Tensor:
     rows = []
     for index, panel in enumerate(panels):
         own = slice(panel.shape[1] - panel.shape[0], panel.shape[1])
@@ -64,14 +65,19 @@ def _symmetric(panels: list[Tensor]) -> Tensor:
     return tf.concat(rows, 0)
 
 
+@functools.partial(graph, compiled=True)
+def _product(left: Tensor, right: Tensor) -> Tensor:
+    return tf.matmul(left, right, transpose_b=True)
+
+
 @functools.lru_cache(maxsize=64)
 def _normal_equations(count: int) -> Callable[[Tensor, Tensor], list[Tensor]]:
     def products(jacobian: Tensor, values: Tensor) -> list[Tensor]:
-        rows = jacobian[:count]
-        panels = [tf.matmul(rows[i:j], rows[:j], transpose_b=True) for i, j in _panels(count)]
-        return [tf.linalg.matvec(rows, values), *panels]
+        # XLA multiplies twice as fast as TensorFlow, but would copy these slices.
+        panels = [_product(jacobian[i:j], jacobian[:j]) for i, j in _panels(count)]
+        return [tf.linalg.matvec(jacobian[:count], values), *panels]
 
-    return graph(products, compiled=True)
+    return graph(products)
 
 
 @any_size(2, 0)

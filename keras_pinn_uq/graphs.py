@@ -2,13 +2,38 @@
 
 import contextlib
 import functools
+import itertools
 import logging
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import tensorflow as tf
 
-from .arrays import Tensor
+BRANCHING = ("If", "While", "Case")  # operations that the single-threaded executor refuses
+
+
+def trace(
+    function: Callable[..., Any], specs: Sequence[Any], compiled: bool = False
+) -> Callable[..., Any]:
+    """The graph of `function` for arguments like `specs`.
+
+    On a lone CPU its operations run in turn on the caller's thread. They are small, so handing them
+    to other threads would cost more than it saves.
+    """
+    traced = tf.function(function, jit_compile=compiled or None, autograph=False)
+    concrete = traced.get_concrete_function(*specs)
+    if not tf.executing_eagerly() or len(tf.config.list_logical_devices()) > 1:
+        return concrete
+    definition = concrete.graph.as_graph_def()
+    nodes = itertools.chain(definition.node, *(f.node_def for f in definition.library.function))
+    if any(node.op.endswith(BRANCHING) for node in nodes):
+        return concrete
+
+    def call(*arguments: Any) -> Any:
+        with tf.experimental.function_executor_type("SINGLE_THREADED_EXECUTOR"):
+            return concrete(*arguments)
+
+    return call
 
 
 def graph(function: Callable[..., Any], compiled: bool = False) -> Callable[..., Any]:
@@ -19,13 +44,12 @@ def graph(function: Callable[..., Any], compiled: bool = False) -> Callable[...,
     """
     traces: dict[tuple[Any, ...], Any] = {}
 
-    def call(*tensors: Tensor) -> Any:
-        key = tuple((tuple(tensor.shape), tensor.dtype) for tensor in tensors)
+    def call(*arguments: Any) -> Any:
+        key = tuple((tuple(tensor.shape), tensor.dtype) for tensor in tf.nest.flatten(arguments))
         if key not in traces:
-            specs = [tf.TensorSpec(*spec) for spec in key]
-            traced = tf.function(function, jit_compile=compiled or None, autograph=False)
-            traces[key] = traced.get_concrete_function(*specs)
-        return traces[key](*tensors)
+            specs = tf.nest.pack_sequence_as(arguments, [tf.TensorSpec(*spec) for spec in key])
+            traces[key] = trace(function, specs, compiled)
+        return traces[key](*arguments)
 
     return call
 
@@ -35,9 +59,7 @@ def any_size(*ranks: int) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
 
     def decorate(function: Callable[..., Any]) -> Callable[..., Any]:
         specs = [tf.TensorSpec([None] * rank, "float64") for rank in ranks]
-        traced = functools.cache(
-            tf.function(function, specs, autograph=False).get_concrete_function
-        )
+        traced = functools.cache(lambda: trace(function, specs))
         return functools.wraps(function)(lambda *tensors: traced()(*tensors))
 
     return decorate

@@ -1,5 +1,6 @@
 """One term's noise within one model: its likelihood, and the network for its scale."""
 
+import functools
 import weakref
 from typing import Any
 
@@ -10,6 +11,7 @@ from .arrays import Array, Tensor, rms
 from .curvature import Linearization
 from .derivatives import adapt
 from .expressions import evaluate
+from .graphs import graph
 from .layers.sigma import SigmaNetwork
 from .likelihoods import Evidential, Gaussian, likelihood_of
 from .optimizers import LevenbergMarquardt
@@ -84,6 +86,20 @@ class Noise:
         inputs = self.domain.to_unit(points) * (0.0 if self.constant else 1.0)
         return tf.cast(self.network(inputs)[:, 0], "float64")
 
+    @functools.cached_property
+    def _imitation(self) -> tuple[Any, Any]:
+        """The body's outputs and their Jacobian, as graphs of its weights and inputs."""
+        adapter = adapt(self.network.body, self.network.body.compute_dtype)
+
+        def forward(weights: Tensor, inputs: Tensor) -> Any:
+            return adapter.forward(tf.cast(weights, adapter.dtype), inputs, ((),), False)
+
+        def slopes(weights: Tensor, inputs: Tensor) -> Tensor:
+            found = forward(weights, inputs)
+            return tf.cast(tf.concat(found.gradients(tf.ones_like(found.jets)), 0), "float64")
+
+        return graph(lambda *given: tf.cast(forward(*given).jets[0, 0], "float64")), graph(slopes)
+
     def imitate(self, unit_points: Array, log_scales: Array, within: float) -> None:
         """Fit the network to `TRAINING_POINTS` values of log sigma, by least squares."""
         body = self.network.body
@@ -93,15 +109,13 @@ class Noise:
         targets = np.log(np.maximum(np.exp(log_scales - centre) - self.network.floor, 1e-3))
         weights, optimizer = tf.cast(adapter.read(), "float64"), LevenbergMarquardt(1e-1)
         optimizer.build([])
-        ones = tf.ones([1, 1, len(targets)], adapter.dtype)
+        values, slopes = self._imitation
 
-        def misfit(step: Any = 0) -> Tensor:
-            outputs = adapter.jets(tf.cast(weights + step, adapter.dtype), inputs, ((),), True)
-            return tf.cast(outputs[0, 0], "float64") - targets
+        def misfit(step: Tensor) -> Tensor:
+            return values(weights + step, inputs) - targets
 
         def block(_: int) -> tuple[Tensor, Tensor]:
-            jacobian = adapter.pullback(tf.cast(weights, adapter.dtype), inputs, ones, ((),), True)
-            return misfit(), tf.cast(jacobian, "float64")
+            return values(weights, inputs) - targets, slopes(weights, inputs)
 
         for _ in range(50):
             step, left = optimizer.find_step(Linearization(block, 1, adapter.size), misfit, weights)

@@ -1,6 +1,7 @@
 """The clock and command line that every runner shares."""
 
 import argparse
+import gc
 import json
 import math
 import time
@@ -32,6 +33,7 @@ class Trial:
         self.points = self.problem.solution[0]
         self.curve: Curve = []
         self._output: Path = options.output
+        gc.collect()  # the imports' garbage, which would otherwise cost some trials 0.3 s
         self._origin = time.perf_counter()
 
     @property

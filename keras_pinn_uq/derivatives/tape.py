@@ -1,9 +1,10 @@
 """Derivatives of any Keras network, from nested `GradientTape`s."""
 
+import functools
 import math
 from collections import Counter
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import tensorflow as tf
 
@@ -36,6 +37,13 @@ def tape_derivatives(
     return up_to(max(map(len, channels)))
 
 
+class TapePass(NamedTuple):
+    """As `layerwise.Pass`."""
+
+    jets: Tensor
+    gradients: Callable[..., list[Tensor]]
+
+
 class TapeAdapter:
     def __init__(self, network: Any, dtype: str) -> None:
         self.network, self.dtype = network, dtype
@@ -53,22 +61,21 @@ class TapeAdapter:
         for variable, value in zip(self.variables, self._unflatten(weights), strict=True):
             variable.assign(value)
 
-    def jets(
+    def forward(
         self, weights: Tensor, inputs: Tensor, channels: tuple[Channel, ...], compiled: bool
-    ) -> Tensor:
-        return self._jets(self._unflatten(weights), inputs, channels)
-
-    def pullback(
-        self,
-        weights: Tensor,
-        inputs: Tensor,
-        cotangent: Tensor,
-        channels: tuple[Channel, ...],
-        compiled: bool,
-        chosen: Tensor | None = None,
-    ) -> Tensor:
+    ) -> TapePass:
         values = self._unflatten(weights)
+        gradients = functools.partial(self._gradients, values, inputs, channels)
+        return TapePass(self._jets(values, inputs, channels), gradients)
 
+    def _gradients(
+        self,
+        values: list[Tensor],
+        inputs: Tensor,
+        channels: tuple[Channel, ...],
+        cotangent: Tensor,
+        chosen: Tensor | None = None,
+    ) -> list[Tensor]:
         def at_one_point(pair: tuple[Tensor, Tensor]) -> Tensor:
             with tf.GradientTape() as tape:
                 tape.watch(values)
@@ -78,7 +85,7 @@ class TapeAdapter:
 
         by_point = [tf.transpose(tensor, [2, 0, 1]) for tensor in (inputs, cotangent)]
         if chosen is None:
-            return tf.transpose(tf.vectorized_map(at_one_point, tuple(by_point), warn=False))
+            return [tf.transpose(tf.vectorized_map(at_one_point, tuple(by_point), warn=False))]
         count, size = tf.shape(inputs)[2], max(CHUNK // self.size, 1)
 
         def at_some_points(start: Tensor) -> Tensor:
@@ -88,7 +95,7 @@ class TapeAdapter:
 
         starts = tf.range(0, count, size)
         found = tf.map_fn(at_some_points, starts, self.dtype, parallel_iterations=1)
-        return tf.transpose(tf.reshape(found, [-1, chosen.shape[0]])[:count])
+        return [tf.transpose(tf.reshape(found, [-1, chosen.shape[0]])[:count])]
 
     def _unflatten(self, weights: Tensor) -> list[Tensor]:
         pieces = tf.split(weights, self.variable_sizes) if self.variable_sizes else []

@@ -9,9 +9,10 @@ import sympy as sp
 import tensorflow as tf
 
 from ..arrays import Tensor
-from ..derivatives import DenseAdapter, closure
-from ..derivatives.dense import Shares
+from ..derivatives import Adapter, Channel, DenseAdapter, closure
+from ..derivatives.layerwise import Shares, total
 from ..expressions import evaluate, symbol
+from ..graphs import trace
 from ..problem.formulas import Formula
 from .given import given_value
 from .networks import internal_symbol
@@ -77,8 +78,7 @@ class Evaluator:
             def flat(*tensors: Tensor) -> Any:
                 return method(layout, *tf.nest.pack_sequence_as(specs, tensors))
 
-            function = tf.function(flat, autograph=False)
-            self._traced[key] = function.get_concrete_function(*tf.nest.flatten(specs))
+            self._traced[key] = trace(flat, tf.nest.flatten(specs))
         return self._traced[key](*tf.nest.flatten(arguments))
 
     def jets_per_row(self, layout: Layout) -> int:
@@ -95,44 +95,51 @@ class Evaluator:
         *weights, parameters, offsets, sizes = tf.split(vector, layout.sizes)
         scalars = self._per_point(parameters, offsets, block)
         shares = self._shares(scalars, sizes, block) if merge else {}
-        jets = {
-            s: self._jets(layout, s, weights, self._inputs(s, block), offsets, sizes, shares.get(s))
-            for s in self.sites
-        }
+        jets = {}
+        for slot in self.sites:
+            adapter, own = layout.adapters[slot[0]], shares.get(slot)
+            arguments = self._arguments(adapter, slot, weights, block)
+            if own and isinstance(adapter, DenseAdapter):
+                own = {channel: tf.cast(share, adapter.dtype) for channel, share in own.items()}
+                outputs = adapter.merged_jets(*arguments, own)
+            else:
+                outputs = adapter.forward(*arguments, self.compiled).jets
+            jets[slot] = self._jets(slot[0], outputs, offsets, sizes)
         return self._pointwise(jets, scalars, sizes, block)
 
     def slopes(self, layout: Layout, vector: Tensor, block: Block, columns: Tensor) -> Slopes:
         *weights, parameters, offsets, sizes = tf.split(vector, layout.sizes)
-        inputs = {slot: self._inputs(slot, block) for slot in self.sites}
-        jets = {s: self._jets(layout, s, weights, inputs[s], offsets, sizes) for s in self.sites}
+        passes, jets = {}, {}
+        for slot in self.sites:
+            adapter = layout.adapters[slot[0]]
+            arguments = self._arguments(adapter, slot, weights, block)
+            passes[slot] = adapter.forward(*arguments, self.compiled)
+            jets[slot] = self._jets(slot[0], passes[slot].jets, offsets, sizes)
         scalars = self._per_point(parameters, offsets, block)
         values, cotangents, by_scalar = self._differentiate(jets, scalars, sizes, block)
 
-        def pulled(part: int, chosen: Tensor | None) -> Tensor:
+        def pulled(part: int, chosen: Tensor | None) -> list[Tensor]:
+            """Bands of the Jacobian, which are joined only once."""
             adapter = layout.adapters[part]
             found = [
-                adapter.pullback(
-                    tf.cast(weights[part], adapter.dtype),
-                    tf.cast(inputs[slot], adapter.dtype),
-                    tf.cast(self._for_network(part, cotangents[slot], sizes), adapter.dtype),
-                    self.channels[part],
-                    self.compiled,
-                    chosen,
+                passes[slot].gradients(
+                    tf.cast(self._for_network(part, cotangents[slot], sizes), adapter.dtype), chosen
                 )
                 for slot in self.sites
                 if slot[0] == part and adapter.size
             ]
+            bands = [tf.cast(total(band), "float64") for band in zip(*found, strict=True)]
             empty = [adapter.size if chosen is None else chosen.shape[0], tf.size(values)]
-            return tf.cast(tf.add_n(found), "float64") if found else tf.zeros(empty, "float64")
+            return bands or [tf.zeros(empty, "float64")]
 
         def pulled_at_columns(part: int) -> Tensor:
             """Zero at those of the other networks."""
             own = columns - sum(layout.sizes[:part])
             inside = tf.clip_by_value(own, 0, layout.sizes[part] - 1)
-            return pulled(part, inside) * tf.cast(own == inside, "float64")[:, None]
+            return pulled(part, inside)[0] * tf.cast(own == inside, "float64")[:, None]
 
         thinned = layout.solved_parts if columns.shape[0] < layout.solved else 0
-        pieces = [pulled(part, None) for part in range(thinned, len(layout.adapters))]
+        pieces = [b for part in range(thinned, len(layout.adapters)) for b in pulled(part, None)]
         if thinned:
             pieces.insert(
                 0, tf.add_n([pulled_at_columns(p) for p in range(thinned) if layout.sizes[p]])
@@ -207,24 +214,15 @@ class Evaluator:
         inputs = tf.reshape(inputs, [len(channels), len(features), -1])
         return tf.ensure_shape(inputs, [None, None, block.weights.shape[0]])
 
-    def _jets(
-        self,
-        layout: Layout,
-        slot: Slot,
-        weights: Any,
-        inputs: Tensor,
-        offsets: Any,
-        sizes: Any,
-        shares: Shares = None,
-    ) -> Tensor:
-        part, adapter, columns = slot[0], layout.adapters[slot[0]], self._columns(slot[0])
-        arguments = tf.cast(weights[part], adapter.dtype), tf.cast(inputs, adapter.dtype)
-        if shares and isinstance(adapter, DenseAdapter):
-            shares = {channel: tf.cast(share, adapter.dtype) for channel, share in shares.items()}
-            jets = adapter.merged_jets(*arguments, self.channels[part], shares)
-        else:
-            jets = adapter.jets(*arguments, self.channels[part], self.compiled)
-        jets = tf.cast(jets, "float64")
+    def _arguments(
+        self, adapter: Adapter, slot: Slot, weights: Any, block: Block
+    ) -> tuple[Tensor, Tensor, tuple[Channel, ...]]:
+        own, inputs = weights[slot[0]], self._inputs(slot, block)
+        return tf.cast(own, adapter.dtype), tf.cast(inputs, adapter.dtype), self.channels[slot[0]]
+
+    def _jets(self, part: int, outputs: Tensor, offsets: Tensor, sizes: Tensor) -> Tensor:
+        """A network's outputs as the scaled fields."""
+        jets, columns = tf.cast(outputs, "float64"), self._columns(part)
         jets = jets[:, : len(columns)] if self.trial.parts[part].outputs > len(columns) else jets
         if not self.trial.parts[part].scaled:
             is_value = np.eye(len(self.channels[part]), 1)[..., None]

@@ -50,7 +50,7 @@ def test_mixed_and_higher_derivatives(activation):
     # TensorFlow's own GELU rounds its square root of 2 to float32; the forward pass does not.
     rounding = 1e-6 if activation == "gelu" else 1e-12
     for adapter, slack in ((dense, 1e-12), (TapeAdapter(network, "float64"), rounding)):
-        jets = adapter.jets(adapter.read(), input_jets(channels), channels, False)
+        jets = adapter.forward(adapter.read(), input_jets(channels), channels, False).jets
         np.testing.assert_allclose(jets, expected, 1e-9, slack)
 
 
@@ -64,6 +64,7 @@ def half_frozen():
     ("make", "kind"),
     [
         (lambda: randomized(pq.layers.MLP([3, 2], 2)), DenseAdapter),
+        (lambda: randomized(pq.layers.MLP([11, 10, 10], 2)), DenseAdapter),
         (half_frozen, DenseAdapter),
         (lambda: randomized(skip_network(2)), TapeAdapter),
     ],
@@ -72,12 +73,14 @@ def test_per_point_gradients_match_finite_differences(make, kind):
     adapter, channels = adapt(make(), "float64"), closure([(0, 1), (1, 1)])
     assert isinstance(adapter, kind)
     rng, weights, inputs = np.random.default_rng(2), adapter.read(), input_jets(channels)
-    cotangent = rng.normal(size=adapter.jets(weights, inputs, channels, False).shape)
-    gradients = adapter.pullback(weights, inputs, tf.constant(cotangent), channels, True)
+    cotangent = rng.normal(size=adapter.forward(weights, inputs, channels, False).jets.shape)
+    gradients = adapter.forward(weights, inputs, channels, True).gradients(tf.constant(cotangent))
     for way in rng.normal(size=(2, adapter.size)):
-        up, down = (adapter.jets(weights + h * way, inputs, channels, False) for h in (1e-6, -1e-6))
+        up, down = (
+            adapter.forward(weights + h * way, inputs, channels, False).jets for h in (1e-6, -1e-6)
+        )
         expected = np.sum(cotangent * (up - down), (0, 1)) / 2e-6
-        np.testing.assert_allclose(way @ gradients.numpy(), expected, 1e-6)
+        np.testing.assert_allclose(way @ np.vstack(gradients), expected, 1e-6)
 
 
 def test_a_subclass_of_dense_is_not_taken_for_one():
@@ -87,5 +90,5 @@ def test_a_subclass_of_dense_is_not_taken_for_one():
 
     network = randomized(keras.Sequential([Doubled(1, dtype="float64")]))
     adapter, channels = adapt(network, "float64"), closure([(0,), (1,)])
-    jets = adapter.jets(adapter.read(), input_jets(channels), channels, False)
+    jets = adapter.forward(adapter.read(), input_jets(channels), channels, False).jets
     np.testing.assert_allclose(jets[1:, 0, 0], 2 * network.get_weights()[0][:, 0], 1e-6)
