@@ -9,7 +9,8 @@ from typing import Any
 
 import tensorflow as tf
 
-BRANCHING = ("If", "While", "Case")  # operations that the single-threaded executor refuses
+SMALL = 1000  # operations
+_IN_TURN = "SINGLE_THREADED_EXECUTOR"
 
 
 def trace(
@@ -17,23 +18,32 @@ def trace(
 ) -> Callable[..., Any]:
     """The graph of `function` for arguments like `specs`.
 
-    On a lone CPU its operations run in turn on the caller's thread. They are small, so handing them
-    to other threads would cost more than it saves.
+    On a lone CPU, a small graph runs as it stands, one operation after another. Optimising it, or
+    handing its operations to several threads, would cost more than it saves.
     """
     traced = tf.function(function, jit_compile=compiled or None, autograph=False)
     concrete = traced.get_concrete_function(*specs)
-    if not tf.executing_eagerly() or len(tf.config.list_logical_devices()) > 1:
+    alone = tf.executing_eagerly() and len(tf.config.list_logical_devices()) == 1
+    if compiled or not alone or not _is_small_and_straight(concrete):
         return concrete
-    definition = concrete.graph.as_graph_def()
-    nodes = itertools.chain(definition.node, *(f.node_def for f in definition.library.function))
-    if any(node.op.endswith(BRANCHING) for node in nodes):
-        return concrete
+    types, config = [output.dtype for output in concrete.outputs], tf.compat.v1.ConfigProto()
+    config.graph_options.rewrite_options.disable_meta_optimizer = True
+    options = {"config_proto": config.SerializeToString(), "executor_type": _IN_TURN}
 
     def call(*arguments: Any) -> Any:
-        with tf.experimental.function_executor_type("SINGLE_THREADED_EXECUTOR"):
-            return concrete(*arguments)
+        inputs = [*tf.nest.flatten(arguments), *concrete.captured_inputs]
+        found = tf.raw_ops.StatefulPartitionedCall(args=inputs, Tout=types, f=concrete, **options)
+        return tf.nest.pack_sequence_as(concrete.structured_outputs, found) if types else None
 
     return call
+
+
+def _is_small_and_straight(concrete: Any) -> bool:
+    """The single-threaded executor refuses branches and loops, even in an inner function."""
+    definition = concrete.graph.as_graph_def()
+    nodes = itertools.chain(definition.node, *(f.node_def for f in definition.library.function))
+    branching = any(node.op.endswith(("If", "While", "Case")) for node in nodes)
+    return len(definition.node) <= SMALL and not branching
 
 
 def graph(function: Callable[..., Any], compiled: bool = False) -> Callable[..., Any]:

@@ -52,6 +52,7 @@ class Query(Quantity):
 
     points: Array
     shape: tuple[int, ...]
+    distances: Array  # outside the domain
 
 
 class Queries:
@@ -59,10 +60,10 @@ class Queries:
         trial, self.noises = objective.trial, objective.noises
         self.trial, self.problem, self.domain = trial, trial.problem, trial.domain
         self._formula = functools.lru_cache(maxsize=64)(self.problem.formula)
-        self.evaluator = functools.lru_cache(maxsize=64)(self._evaluator)
+        self._evaluator = functools.lru_cache(maxsize=64)(functools.partial(Evaluator, trial))
 
-    def _evaluator(self, formula: Formula, compiled: bool = False) -> Evaluator:
-        return Evaluator(self.trial, [formula], compiled)
+    def evaluator(self, formula: Formula, compiled: bool = False) -> Evaluator:
+        return self._evaluator((formula,), compiled)
 
     def resolve(self, quantity: Any) -> Quantity:
         problem = self.problem
@@ -93,14 +94,16 @@ class Queries:
                 raise ValueError(f"it depends on {sorted(needed)}, so it needs points.")
             located, shape = as_points({} if points is None else points, self.domain, needed)
         outside = ~self.domain.contains(located) if needed else np.zeros(1, bool)
+        distances = np.zeros(len(located))
         if outside.any():
+            distances[outside] = self.domain.outside(located[outside])
             warnings.warn(
                 f"{outside.sum()} of {outside.size} points are outside the domain, such as "
                 f"{self.domain.describe(located[np.argmax(outside)])}. No equation holds there.",
                 ExtrapolationWarning,
                 stacklevel=6,
             )
-        return Query(found.formula, found.term, found.link, located, shape)
+        return Query(found.formula, found.term, found.link, located, shape, distances)
 
     def values(self, query: Query, state: State) -> Array:
         if not len(query.points):
@@ -108,21 +111,18 @@ class Queries:
         batch = Batch(self.evaluator(query.formula), {0: Rows(query.points)}, VALUE_BLOCK)
         return np.array(batch.values(state)).reshape(query.shape)
 
-    def slopes(self, query: Query, state: State) -> Iterator[tuple[Array, Slopes]]:
-        """Each block's points and slopes."""
+    def slopes(self, query: Query, state: State) -> Iterator[tuple[Array, Array, Slopes]]:
+        """Each block's points, distances and slopes."""
         # Compiling pays for very many points, and takes whole blocks only.
         count = len(query.points)
         whole = count - count % SLOPE_BLOCK if count > COMPILED_POINTS else 0
-        for points, compiled in zip(np.split(query.points, [whole]), (True, False), strict=True):
-            if len(points):
-                evaluator = (
-                    self.evaluator(query.formula, True)
-                    if compiled
-                    else self.evaluator(query.formula)
-                )
-                batch = Batch(evaluator, {0: Rows(points)}, SLOPE_BLOCK)
-                for block, start in enumerate(range(0, batch.count, SLOPE_BLOCK)):
-                    yield points[start : start + SLOPE_BLOCK], batch.slopes(state, block)
+        for first, last, compiled in ((0, whole, True), (whole, count, False)):
+            if first < last:
+                rows = {0: Rows(query.points[first:last])}
+                batch = Batch(self.evaluator(query.formula, compiled), rows, SLOPE_BLOCK)
+                for block, start in enumerate(range(first, last, SLOPE_BLOCK)):
+                    piece = slice(start, start + SLOPE_BLOCK)
+                    yield query.points[piece], query.distances[piece], batch.slopes(state, block)
 
     def noise(self, term: int | None, points: Tensor, posterior: Posterior) -> Tensor:
         """A term's noise variance."""
@@ -136,10 +136,15 @@ class Queries:
         return ratio * tf.square(multiple * noise.shape(points))
 
     def split_block(
-        self, quantity: Quantity, points: Tensor, slopes: Slopes, posterior: Posterior
+        self,
+        quantity: Quantity,
+        points: Tensor,
+        distances: Tensor,
+        slopes: Slopes,
+        posterior: Posterior,
     ) -> tuple[Tensor, Tensor, Tensor]:
         """The value, and its aleatoric and epistemic variances."""
-        noise, rest = posterior.variances(slopes, self.domain.outside(points))
+        noise, rest = posterior.variances(slopes, distances)
         if quantity.term is None:
             return slopes.values, noise, rest
         return slopes.values, self.noise(quantity.term, points, posterior), noise + rest
@@ -200,9 +205,9 @@ class Queries:
     def projected(self, queries: Sequence[Query], posterior: Posterior) -> list[Array]:
         """The values, their covariance factor, and their further independent variance."""
         blocks = [
-            (slopes.values, *posterior.project(slopes, self.domain.outside(points)))
+            (slopes.values, *posterior.project(slopes, distances))
             for query in queries
-            for points, slopes in self.slopes(query, posterior.state)
+            for _, distances, slopes in self.slopes(query, posterior.state)
         ]
         return [np.concatenate(part) for part in zip(*blocks, strict=True)]
 

@@ -83,7 +83,8 @@ class _Signatures:
         state, block = self.state, self._block(quantity, points)
         arguments = tf.constant(state.vector.numpy()), block, tf.constant(state.columns, "int32")
         slopes = self.queries.evaluator(quantity.formula).slopes(state.layout, *arguments)
-        return self.queries.split_block(quantity, points, slopes, self.posterior)
+        distances = self.domain.outside(points)
+        return self.queries.split_block(quantity, points, distances, slopes, self.posterior)
 
     def _law(self, quantity: Quantity, points: Tensor) -> Any:
         value, aleatoric, epistemic = self._split(quantity, points)

@@ -56,7 +56,7 @@ class Pass:
         for layer in layers:
             if bypass and layer is layers[-1]:
                 jets = [tf.concat(pair, 0) for pair in zip(direct, jets, strict=True)]
-            sums = self._for_layer(layer, _products, True)(layer.kernel, jets)
+            sums = self._for_layer(layer, _products)(tf.transpose(layer.kernel), jets)
             self._visited.append((jets, sums))
             if shares:
                 jets = _activated(layer.activation, channels, layer.bias, sums, shares)
@@ -89,12 +89,12 @@ class Pass:
             if layer is not self.layers[0]:
                 own = self.bypass and layer is self.layers[-1]
                 kernel = layer.kernel[self.bypass :] if own else layer.kernel
-                slopes = self._for_layer(layer, _products, False)(kernel, slopes)
+                slopes = self._for_layer(layer, _products)(kernel, slopes)
         return found[::-1]
 
-    def _for_layer(self, layer: Layer, function: Any, *fixed: Any) -> Callable[..., Any]:
+    def _for_layer(self, layer: Layer, function: Any) -> Callable[..., Any]:
         large = layer.kernel.shape.num_elements() >= COMPILED_WEIGHTS
-        return _kernel(function, self.compiled and large, *fixed)
+        return _kernel(function, self.compiled and large)
 
     def _for_activation(self, layer: Layer, function: Any) -> Callable[..., Any]:
         compiled = self.compiled and layer.activation != Z
@@ -115,8 +115,8 @@ def _kernel(function: Any, compiled: bool, *fixed: Any) -> Callable[..., Any]:
     return graph(kernel, compiled=True) if compiled else kernel
 
 
-def _products(forward: bool, kernel: Tensor, jets: Jets) -> Jets:
-    return [tf.matmul(kernel, jet, transpose_a=forward) for jet in jets]
+def _products(matrix: Tensor, jets: Jets) -> Jets:
+    return [tf.matmul(matrix, jet) for jet in jets]
 
 
 @functools.cache

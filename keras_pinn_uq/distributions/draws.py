@@ -1,5 +1,6 @@
 """A distribution known by its draws."""
 
+import functools
 from typing import Any
 
 import numpy as np
@@ -19,9 +20,13 @@ class Draws(tfp.distributions.Empirical):
     def _parameter_properties(cls, dtype: Any, num_classes: Any = None) -> dict[str, Any]:
         return super()._parameter_properties(dtype, num_classes)
 
+    @functools.cached_property
+    def _ordered(self) -> Array:
+        return np.sort(self.samples, -1)
+
     def _quantile(self, value: Tensor, **kwargs: Any) -> Tensor:
         """Broadcast against the batch, as in every other distribution but `Empirical`."""
-        ordered = np.sort(self.samples, -1)
+        ordered = self._ordered
         position = np.asarray(value, float) * (ordered.shape[-1] - 1)
         shape = np.broadcast_shapes(position.shape, ordered.shape[:-1])
         ordered = np.broadcast_to(ordered, (*shape, ordered.shape[-1]))

@@ -17,6 +17,7 @@ from ..residuals.evaluator import Block, Evaluator
 from ..residuals.state import Layout
 
 CHUNK_BYTES = 2**21  # of the jets in all layers
+ALIGNMENT = 16  # rows; each unit's jets then start on a cache line
 MOST_LANES = 16
 MOST_LOGS = 16  # that a subclass may add to those of `train_step`
 
@@ -132,6 +133,9 @@ def _dealt(
         places = np.arange(chunks * math.ceil(len(own) / chunks)).reshape(*division, -1)
         rows.append(end - count + own.start + np.minimum(places, len(own) - 1))
         real.append(places < len(own))
+    filler = -sum(each.shape[-1] for each in rows) % ALIGNMENT
+    rows[-1] = np.concatenate(rows, -1)[..., -1:].repeat(filler, -1)
+    real[-1] = np.zeros(rows[-1].shape, bool)
     lanes = [
         (
             tf.gather(tf.transpose(block.points), taken),

@@ -5,6 +5,7 @@ import tensorflow as tf
 from tensorflow.python.framework import kernels
 
 import keras_pinn_uq as pq
+from keras_pinn_uq import graphs
 from tests.problems import hot_rod
 
 
@@ -20,14 +21,15 @@ def runs_on_gpu(operation):
 @pytest.mark.skipif(not tf.test.is_built_with_cuda(), reason="this build lists no GPU kernels")
 @pytest.mark.parametrize("optimizer", [None, "adam"])
 def test_every_operation_of_a_step_has_a_gpu_kernel(monkeypatch, optimizer):
+    monkeypatch.setattr(graphs, "SMALL", 0)  # as beside a GPU
     model = pq.PINN(hot_rod().problem, seed=0)
     model.compile(optimizer)
     kind, called = type(tf.function(lambda: 0).get_concrete_function()), set()
     call = kind.__call__
     monkeypatch.setattr(kind, "__call__", lambda f, *a: called.add(f) or call(f, *a))
     model.fit(epochs=1, steps_per_epoch=2, verbose=0)
-    graphs = [function.graph.as_graph_def() for function in called]
-    operations = [node for graph in graphs for node in graph.node]
-    operations += [n for graph in graphs for f in graph.library.function for n in f.node_def]
+    traced = [function.graph.as_graph_def() for function in called]
+    operations = [node for graph in traced for node in graph.node]
+    operations += [n for graph in traced for f in graph.library.function for n in f.node_def]
     assert {"MatMul", "Tanh"} <= {operation.op for operation in operations}
     assert not {operation.op for operation in operations if not runs_on_gpu(operation)}
