@@ -23,6 +23,7 @@ BACKENDS = {
     "tensorflow": ("tensorflow", False),
     "tensorflow, XLA": ("tensorflow", True),
     "jax": ("jax", True),
+    "pytorch": ("pytorch", False),
 }
 
 
@@ -43,7 +44,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     add = parser.add_argument
     add("--sizes", nargs="+", choices=SIZES, default=list(SIZES), help="default: both")
-    add("--backends", nargs="*", choices=BACKENDS, default=list(BACKENDS), help="default: all")
+    add("--backends", nargs="+", choices=BACKENDS, default=list(BACKENDS), help="default: all")
     add("--dtype", choices=["float32", "float64"], default="float32")
     add("--seeds", type=int, default=5, help="runs of ours and the fastest backend; default: 5")
     add("--environments", type=Path, default=BENCHMARKS / ".peers", metavar="DIR")
@@ -65,12 +66,15 @@ def main():
         for name in options.backends:
             times[name] = theirs(name)
             print(f"{size}, DeepXDE on {name}: {1e3 * times[name]:.3g} ms", flush=True)
-        own = median(ours(**job, steps=steps, seed=seed) for seed in range(options.seeds))
-        print(f"{size}, ours: {1e3 * own:.3g} ms", flush=True)
-        if times:
-            best = min(times, key=times.get)
-            peer = median([times[best], *(theirs(best) for _ in range(options.seeds - 1))])
-            print(f"{size}, median on {best}: {1e3 * peer:.3g} ms; ratio {peer / own:.2f}")
+        best, pairs = min(times, key=times.get), []
+        for seed in range(options.seeds):  # in turns, since a machine's speed drifts
+            pairs.append((ours(**job, steps=steps, seed=seed), theirs(best)))
+            print(
+                f"{size}, ours and {best}:", *(f"{1e3 * t:.3g} ms" for t in pairs[-1]), flush=True
+            )
+        own, peer = map(median, zip(*pairs, strict=True))
+        ratio = median(b / a for a, b in pairs)
+        print(f"{size}, medians: {1e3 * own:.3g} ms and {1e3 * peer:.3g} ms; ratio {ratio:.2f}")
 
 
 if __name__ == "__main__":

@@ -20,7 +20,7 @@ def burgers(at, u):
 
 def seconds_per_step(hidden, points, dtype, steps, xla):
     dde.config.set_default_float(dtype)
-    if dde.backend.backend_name != "jax":
+    if dde.backend.backend_name.startswith("tensorflow"):
         dde.config.enable_xla_jit(xla)
     domain = dde.geometry.GeometryXTime(dde.geometry.Interval(-1, 1), dde.geometry.TimeDomain(0, 1))
     terms = [

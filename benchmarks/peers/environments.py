@@ -65,7 +65,13 @@ PEERS = {
     "jinns": Side("jinns", ("jinns==1.10.2", "scipy")),
     "deepxde": Side(
         "deepxde",
-        ("deepxde==1.15.0", "tensorflow~=2.22.0", "tensorflow-probability[tf]~=0.25.0", "flax"),
+        (
+            "deepxde==1.15.0",
+            "tensorflow~=2.22.0",
+            "tensorflow-probability[tf]~=0.25.0",
+            "flax",
+            "torch==2.13.0",
+        ),
         # SciPy's idle BLAS threads would otherwise spin on the cores that TensorFlow needs.
         {"DDE_BACKEND": "tensorflow", "OPENBLAS_NUM_THREADS": "1"},
     ),

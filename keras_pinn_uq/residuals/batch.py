@@ -82,9 +82,12 @@ class Batch:
 
     def dense(self, state: State) -> tuple[Array, Array]:
         """The rows, and their whole `(rows, directions)` Jacobian."""
-        found = [self.slopes(state, block) for block in range(len(self.blocks))]
-        values = np.concatenate([slopes.values for slopes in found])
-        jacobian = np.concatenate([slopes.jacobian for slopes in found], 1)
+        room = len(self.blocks) * self.size
+        values, jacobian = np.empty(room), np.empty((len(state.directions), room))
+        for block, start in enumerate(range(0, room, self.size)):
+            found = self.slopes(state, block)
+            piece = slice(start, start + len(found.values))
+            values[piece], jacobian[:, piece] = found.values, found.jacobian
         return values[: self.count], jacobian[:, : self.count].T
 
     def at_random_jets(self, scalars: Array, amplitudes: Array) -> Slopes:
