@@ -85,7 +85,7 @@ class PINN(keras.Model):
                 strict=True,
             )
         ]
-        scales = engine.objective.initial_scales()
+        scales = engine.objective.initial_scales
         for variable, values in zip(engine.trial.scalars[1:], scales, strict=True):
             store(variable, values)
         self.built = True

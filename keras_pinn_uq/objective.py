@@ -5,10 +5,12 @@ import sys
 from collections.abc import Callable, Mapping
 
 import numpy as np
+import sympy as sp
 
 from . import sampling
 from .arrays import Array
 from .exceptions import NotFiniteError
+from .expressions import evaluate, symbol
 from .noise import Noise
 from .problem.formulas import SymbolicFormula
 from .problem.problem import Term
@@ -17,7 +19,8 @@ from .residuals import Batch, Evaluator, Rows, State, Trial
 from .residuals.batch import BLOCK
 from .residuals.structure import is_uniform
 from .scaling import divisors, find_gauges, find_scales
-from .singularities import Clock, surplus_conditions
+from .singularities import Clock, Spots, find_clues, find_spots, surplus_conditions
+from .singularities.onsets import EARLIEST
 from .time_axis import TimeAxis, find_time_axis
 
 POOL = 3  # candidates for each point of a batch
@@ -57,6 +60,7 @@ class Objective:
         self.equations = [index for index in self.regions if index not in self.side]
         self.prior_shifts = np.zeros(len(trial.parameters))  # an ensemble member's perturbation
         self._gauges: list[str] | None = None
+        self._spots: dict[int, tuple[bytes, Spots | None]] = {}
 
     @functools.cached_property
     def time(self) -> TimeAxis | None:
@@ -66,6 +70,7 @@ class Objective:
         """How many of the directions the equations are solved for."""
         return state.solved if self.nested else state.span(-3).stop
 
+    @functools.cached_property
     def initial_scales(self) -> Array:
         return find_scales(self.evaluator, self._survey(), np.zeros(len(self.trial.parameters)))
 
@@ -117,11 +122,18 @@ class Objective:
         size = min(sum(len(row.points) for row in rows.values()), BLOCK)
         found = divisors(Batch(self.evaluator, rows, size), _scalars(state))
         found = {index: d * np.ones(len(points[index])) for index, d in found.items()}
-        for index, region in self.regions.items():
-            if self.clock and index in found:
-                inner = region.dimension == self.trial.domain.dimension
-                found[index] *= (self.clock.rate if inner else self.clock.leniency)(points[index])
+        for index in found.keys() & self.regions.keys() if self.clock else ():
+            found[index] *= self._relaxation(state, index, points[index])
         return {i: Rows(points[i], 1 / (d * np.sqrt(len(d)))) for i, d in found.items()}
+
+    def _relaxation(self, state: State, index: int, points: Array) -> Array | float:
+        """A term's further divisor just after an onset. It would erase a pulse that is as brief."""
+        assert self.clock is not None
+        if self.regions[index].dimension == self.trial.domain.dimension:
+            return self.clock.rate(points)
+        spots = self.narrow_features(state, index)
+        brief = spots and spots.are_thinner(self.clock.column, 20 * EARLIEST)
+        return 1.0 if brief else self.clock.leniency(points)
 
     def draw(
         self,
@@ -147,6 +159,9 @@ class Objective:
         for i, near_sizes in (self._sizes(state, near) if near else {}).items():
             candidates, odds = np.vstack([points[i], near[i]]), np.r_[sizes[i], near_sizes]
             points[i] = candidates[sampling.half_even(odds, counts[i], rng)]
+            if spots := self.narrow_features(state, i):
+                extra = window(spots.sample(counts[i] // 4, rng))
+                points[i][counts[i] - len(extra) :] = extra
         rows = self.scaled(state, points)
         for i, region in extended.items():
             volumes = sampling.volumes(
@@ -154,6 +169,36 @@ class Objective:
             )
             rows[i] = rows[i]._replace(weights=rows[i].weights * np.sqrt(volumes))
         return rows
+
+    @functools.cached_property
+    def _clues(self) -> dict[int, list[sp.Expr]]:
+        forms = {i: getattr(self.terms[i].formula, "expression", sp.S.Zero) for i in self.regions}
+        return {index: find_clues(self.trial.problem, form) for index, form in forms.items()}
+
+    def narrow_features(self, state: State, index: int) -> Spots | None:
+        """Sought once, or again whenever a parameter that places them has moved."""
+        trial, clues = self.trial, self._clues[index]
+        if not clues or not self.regions[index].dimension:
+            return None
+        placing = [any(clue.has(symbol(name)) for clue in clues) for name in trial.parameters]
+        # The others are taken off their starts, which may be the zero that erases a feature.
+        free = np.where(placing, state.parameters, 0.3)
+        if index not in self._spots or self._spots[index][0] != free.tobytes():
+            scalars = np.concatenate([free, *self.initial_scales])
+            values = {
+                symbol(name): evaluate(
+                    trial.problem.unknowns[name].link.expression(sp.Float(v)), {}
+                )
+                for name, v in zip(trial.parameters, free, strict=True)
+            }
+
+            def term_at(points: Array) -> Array:
+                batch = Batch(self.evaluator, {index: Rows(points)})
+                return batch.at_random_jets(scalars, np.ones(len(trial.fields))).values
+
+            spots = find_spots(trial.problem, self.regions[index], clues, values, term_at)
+            self._spots[index] = free.tobytes(), spots
+        return self._spots[index][1]
 
     def _sample(self, index: int, count: int, rng: np.random.Generator) -> Array:
         region = self.regions[index]

@@ -88,6 +88,13 @@ def build_report(
         unit_points = objective.trial.domain.to_unit(readings.points)
         likelihood, fit = objective.noises[index].likelihood, found.noise_fits[name]
         notes += [f"'{name}': {flag}" for flag in flags(readings, unit_points, likelihood, fit)]
+    for index in () if verdict.converged else objective.equations:
+        if spots := objective.narrow_features(found.state, index):
+            notes.append(
+                f"'{objective.terms[index].name}' has a very narrow feature at "
+                f"{objective.trial.domain.describe(spots.centres[0])}, which a network may be too "
+                "smooth to follow. If its width does not matter, widen it and keep its integral."
+            )
     reason = explain(verdict, found, tolerance, failure)
     if found.undetermined and verdict != Verdict.UNDETERMINED:
         reason += " " + _undetermined(objective, found)

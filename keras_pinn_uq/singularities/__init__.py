@@ -1,11 +1,13 @@
 """What a smooth network cannot follow, found in the problem's statement and built in.
 
 A jump in boundary values gets an exact term. Kinks and singular corners get extra network inputs
-with the same singularity, and material interfaces get their flux conditions.
+with the same singularity, and material interfaces get their flux conditions. Narrow features get
+points of their own.
 """
 
+from .narrow import Spots, find_clues, find_spots
 from .onsets import Clock
 from .plan import Plan, make_plan
 from .surplus import surplus_conditions
 
-__all__ = ["Clock", "Plan", "make_plan", "surplus_conditions"]
+__all__ = ["Clock", "Plan", "Spots", "find_clues", "find_spots", "make_plan", "surplus_conditions"]

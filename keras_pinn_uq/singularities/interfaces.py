@@ -1,5 +1,7 @@
 """Surfaces across which a coefficient or a source jumps."""
 
+from collections.abc import Sequence
+
 import numpy as np
 import sympy as sp
 from sympy.core.relational import Relational
@@ -13,6 +15,8 @@ from ..problem.problem import Term
 from .statement import equations, highest_order, orders_of, parts_of, value_at
 
 GAP = 1e-8  # between the two sides at which a flux is compared, in the domain's size
+THIN = 0.01  # of a layer or a pulse, in the domain's size
+_JUMPING = sp.Mod, sp.floor, sp.ceiling, sp.sign, sp.Heaviside
 
 
 def kinks(problem: Problem) -> tuple[list[sp.Expr], list[Term]]:
@@ -21,16 +25,21 @@ def kinks(problem: Problem) -> tuple[list[sp.Expr], list[Term]]:
     Where only a source jumps, an equation of order m has a jump in the m-th derivative. Where the
     leading coefficient k does, the first derivative jumps so that k du/dn does not.
     """
-    features: list[sp.Expr] = []
+    features: dict[tuple[sp.Expr, int], sp.Expr] = {}
     terms: list[Term] = []
     for term, expression, region in equations(problem, inner=True):
         for level in levels(problem, expression, region):
-            contour = Contour(problem.domain, level)
-            across = {s.name for s in level.free_symbols}
-            if not across <= set(problem.domain.axes):
-                if _leading(problem, expression, across & set(problem.domain.axes), level):
-                    raise ValueError(f"Term '{term.name}': an interface's place cannot be unknown.")
+            named = {s.name for s in level.free_symbols}
+            across = named & set(problem.domain.axes)
+            # A level that jumps itself would pass its jumps on to the solution.
+            if across != named or level.has(*_JUMPING):
+                if _leading(problem, expression, across, level):
+                    raise ValueError(
+                        f"Term '{term.name}': an interface's place cannot be unknown, nor be given "
+                        "through Mod, floor or another step. State each one, such as x < 0.4."
+                    )
                 continue
+            contour = Contour(problem.domain, level)
             if not contour.found:
                 continue
             order = highest_order(problem, across)
@@ -41,15 +50,29 @@ def kinks(problem: Problem) -> tuple[list[sp.Expr], list[Term]]:
                     name = f"{term.name} (interface {number})"
                     terms.append(Term(name, problem.formula(lower(flux)), None, contour))
                 order -= len(fluxes)
-            features.append(ramp(problem, level, order))
-    return list(dict.fromkeys(features)), terms
+            if (level, order) not in features:
+                others = [other for other, power in features if power == order]
+                features[level, order] = ramp(problem, level, order, others)
+    return list(features.values()), terms
 
 
-def ramp(problem: Problem, level: sp.Expr, power: int) -> sp.Expr:
-    """Zero where `level` is negative, and rising from there as its `power` to about 1."""
+def ramp(problem: Problem, level: sp.Expr, power: int, others: Sequence[sp.Expr] = ()) -> sp.Expr:
+    """Zero where `level` is negative, and rising from there as its `power` to about 1.
+
+    Close beside one of the `others` it would be all but the same input, and the solution would
+    need huge weights. It is then their difference, magnified.
+    """
     values = value_at(problem, level, problem.domain.sample(1024, np.random.default_rng(0)))
     size = float(max(np.nanmax(values), 0.1 * np.nanmax(np.abs(values))))
-    return sp.Piecewise(((level / size) ** power, level > 0), (0, True))
+
+    def rising(start: sp.Expr) -> sp.Expr:
+        return sp.Piecewise(((start / size) ** power, start > 0), (0, True))
+
+    gaps = [gap for gap in (other - level for other in others) if gap.is_number]
+    gap = min(gaps, key=abs, default=size)
+    if 0 < abs(gap) < THIN * size:
+        return (rising(level + gap) - rising(level)) * (size / gap)
+    return rising(level)
 
 
 def levels(problem: Problem, expression: sp.Expr, region: Region | None = None) -> list[sp.Expr]:
