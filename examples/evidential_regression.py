@@ -30,8 +30,6 @@ net.fit(inputs, targets, batch_size=100, epochs=80, verbose=0)
 x = np.linspace(-0.9, 0.9, 7)[:, None]
 evidence = pq.distributions.NormalInverseGamma.from_output(net(x))
 law = evidence.predictive()
-# The data fix only the predictive law. How it splits into the last two columns is the
-# regulariser's doing (Meinert et al., 2023), so compare the noise with the predictive spread.
 columns = {
     "x": x,
     "true mean": np.sin(3 * x),
@@ -44,3 +42,8 @@ columns = {
 print(*(f"{name:>10}" for name in columns))
 for row in np.hstack(list(columns.values())):
     print(*(f"{value:10.3f}" for value in row))
+print(
+    "Compare the true noise with the predictive spread. The data fix only that: how it splits into",
+    "the last two columns is the regulariser's doing (Meinert et al., 2023).",
+    sep="\n",
+)

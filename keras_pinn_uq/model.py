@@ -22,7 +22,7 @@ from .problem import Problem
 from .problem.points import aligned, columns_of, flat_column, index_of
 from .queries import Uncertainty, central_interval
 from .report import Report
-from .residuals.networks import choose_networks
+from .residuals.networks import choose_networks, narrow_layers
 from .saving import archive
 from .training.loop import endless_dataset, watches_batches
 from .training.progress import Verdict, store
@@ -112,8 +112,9 @@ class PINN(keras.Model):
 
     def _check_precision(self) -> None:
         if isinstance(self.optimizer, LevenbergMarquardt) and self.engine.trial.dtype != "float64":
+            names = [name for network in self.networks for name in narrow_layers(network)]
             raise ValueError(
-                "Levenberg-Marquardt needs a float64 network, but this one computes in float32. "
+                f"Levenberg-Marquardt needs a float64 network, but {names} compute in float32. "
                 "Give dtype='float64' to its Input and every layer, or use "
                 "model.compile(optimizer='adam')."
             )

@@ -19,7 +19,7 @@ from .residuals import Batch, Evaluator, Rows, State, Trial
 from .residuals.batch import BLOCK
 from .residuals.structure import is_uniform
 from .scaling import divisors, find_gauges, find_scales
-from .singularities import Clock, Spots, find_clues, find_spots, surplus_conditions
+from .singularities import Clock, Spots, find_clues, find_spots, is_opaque, surplus_conditions
 from .singularities.onsets import EARLIEST
 from .time_axis import TimeAxis, find_time_axis
 
@@ -172,13 +172,13 @@ class Objective:
 
     @functools.cached_property
     def _clues(self) -> dict[int, list[sp.Expr]]:
-        forms = {i: getattr(self.terms[i].formula, "expression", sp.S.Zero) for i in self.regions}
-        return {index: find_clues(self.trial.problem, form) for index, form in forms.items()}
+        return {i: find_clues(self.trial.problem, self.terms[i].formula) for i in self.regions}
 
     def narrow_features(self, state: State, index: int) -> Spots | None:
         """Sought once, or again whenever a parameter that places them has moved."""
         trial, clues = self.trial, self._clues[index]
-        if not clues or not self.regions[index].dimension:
+        scan = is_opaque(trial.problem, self.terms[index].formula)
+        if not (clues or scan) or not self.regions[index].dimension:
             return None
         placing = [any(clue.has(symbol(name)) for clue in clues) for name in trial.parameters]
         # The others are taken off their starts, which may be the zero that erases a feature.
@@ -196,7 +196,7 @@ class Objective:
                 batch = Batch(self.evaluator, {index: Rows(points)})
                 return batch.at_random_jets(scalars, np.ones(len(trial.fields))).values
 
-            spots = find_spots(trial.problem, self.regions[index], clues, values, term_at)
+            spots = find_spots(trial.problem, self.regions[index], clues, scan, values, term_at)
             self._spots[index] = free.tobytes(), spots
         return self._spots[index][1]
 

@@ -184,3 +184,12 @@ tf.config.threading.set_intra_op_parallelism_threads(1)  # raises once the runti
         [sys.executable, "-c", script], cwd=pytestconfig.rootpath, capture_output=True, text=True
     )
     assert done.returncode == 0, done.stderr
+
+
+def test_the_one_layer_that_is_not_float64_is_named():
+    layers = keras.layers
+    hidden, last = (layers.Dense(n, dtype="float64") for n in (4, 1))
+    network = keras.Sequential([hidden, layers.Activation("tanh", name="forgotten"), last])
+    network(np.zeros((1, CASE.problem.domain.dimension)))
+    with pytest.raises(ValueError, match=r"'forgotten'\] compute in float32"):
+        fitted(CASE.problem, network=network)

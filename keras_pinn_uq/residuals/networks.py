@@ -146,10 +146,15 @@ def build_part(
 
 def float_type(network: Any) -> str:
     """The narrowest float type in which any layer computes; a model's own policy is no guide."""
+    return "float32" if narrow_layers(network) else "float64"
+
+
+def narrow_layers(network: Any) -> list[str]:
+    """The names of the inputs and layers that compute in less than float64."""
     layers = [layer for layer in sublayers(network) if not sublayers(layer)[1:]]
-    types = {layer.compute_dtype for layer in layers if type(layer).__name__ != "InputLayer"}
-    types |= {tensor.dtype for tensor in getattr(network, "inputs", None) or ()}
-    return "float64" if types == {"float64"} else "float32"
+    types = [(x.name, x.dtype) for x in getattr(network, "inputs", None) or ()]
+    types += [(a.name, a.compute_dtype) for a in layers if type(a).__name__ != "InputLayer"]
+    return [name for name, dtype in types if dtype != "float64"]
 
 
 def sublayers(network: Any) -> list[Any]:

@@ -5,9 +5,18 @@ with the same singularity, and material interfaces get their flux conditions. Na
 points of their own.
 """
 
-from .narrow import Spots, find_clues, find_spots
+from .narrow import Spots, find_clues, find_spots, is_opaque
 from .onsets import Clock
 from .plan import Plan, make_plan
 from .surplus import surplus_conditions
 
-__all__ = ["Clock", "Plan", "Spots", "find_clues", "find_spots", "make_plan", "surplus_conditions"]
+__all__ = [
+    "Clock",
+    "Plan",
+    "Spots",
+    "find_clues",
+    "find_spots",
+    "is_opaque",
+    "make_plan",
+    "surplus_conditions",
+]

@@ -1,13 +1,15 @@
 """Pulses, point-like sources and thin layers, which evenly spread points would miss.
 
 No residual reveals a feature on which no point falls. Its place shows in the formula, though: it
-is where a condition switches, an exponent peaks or a denominator dips.
+is where a condition switches, an exponent peaks or a denominator dips. A formula that cannot be
+read is scanned instead.
 """
 
 import itertools
 from collections.abc import Callable, Iterator, Mapping
 from typing import NamedTuple
 
+import keras
 import numpy as np
 import sympy as sp
 from scipy.spatial import KDTree
@@ -18,11 +20,14 @@ from ..arrays import Array, Tensor
 from ..domains import Region
 from ..expressions import atoms_of, evaluate, symbol
 from ..problem import Problem
+from ..problem.formulas import Formula, SymbolicFormula
 from ..problem.given import Table
 from .statement import at_points
 
 FLANK = 0.02  # half-axes; beyond it, ordinary points are dense enough
 LEAST = 1e-12  # the shortest step
+WALKERS = 128
+SCAN = 256  # times the usual number of points
 TRIES = 16  # moves that a walker tries at once
 SURROUNDINGS = 48  # points at which a term is examined about each walker
 TABLE_CLUES = 64
@@ -53,41 +58,56 @@ class Spots(NamedTuple):
         return _moved(self.region, self.centres[chosen], steps)
 
 
-def find_clues(problem: Problem, expression: sp.Expr) -> list[sp.Expr]:
+def find_clues(problem: Problem, formula: Formula) -> list[sp.Expr]:
     """Expressions in coordinates and parameters that are least where a feature may be."""
     coordinates = set(map(symbol, problem.domain.axes))
-    nodes = sp.preorder_traversal(sp.Tuple(expression, *problem.ansatz.values()))
-    found = (clue for node in nodes for clue in _clues(problem, node))
+    forms = sp.Tuple(getattr(formula, "expression", 0), *problem.ansatz.values())
+    found = (clue for node in sp.preorder_traversal(forms) for clue in _clues(problem, node))
     return [c for c in dict.fromkeys(found) if c.free_symbols & coordinates and not atoms_of(c)]
+
+
+def is_opaque(problem: Problem, formula: Formula) -> bool:
+    layers = any(isinstance(problem.given.get(atom.name), keras.Layer) for atom in formula.atoms)
+    return layers or not isinstance(formula, SymbolicFormula)
 
 
 def find_spots(
     problem: Problem,
     region: Region,
     clues: list[sp.Expr],
+    scan: bool,
     parameters: Mapping[sp.Symbol, Tensor],
     term_at: Callable[[Array], Array],
 ) -> Spots | None:
     """Follow the clues, and keep the places where `term_at` is unlike anything around them."""
     rng, domain = np.random.default_rng(0), region.domain
-    inner = region.dimension == domain.dimension
-    even = region.sample(1024 if inner else 128, rng)
+    even = region.sample(1024 if region.dimension == domain.dimension else 128, rng)
+    tree = KDTree(domain.to_unit(even))
+    # The range about each even point, less a few at each end: those may have fallen on a feature.
+    ranges = np.sort(term_at(even)[tree.query(tree.data, 16)[1]], 1)[:, [3, -4]]
 
     def cost(clue: sp.Expr, points: Array) -> Array:
         values = np.asarray(evaluate(clue, at_points(problem, points) | dict(parameters)))
         return np.where(np.isfinite(values), values, np.nan)
 
-    centres = _descend(region, clues, cost, even, rng)
-    shape = len(centres) * SURROUNDINGS, domain.dimension
-    steps = LEAST * (FLANK / LEAST) ** rng.random(shape) * rng.choice([-1, 1], shape)
-    around = _moved(region, centres.repeat(SURROUNDINGS, 0), steps)
-    values, usual = np.split(term_at(np.vstack([around, even])), [len(around)])
-    values = values.reshape(len(centres), SURROUNDINGS, -1)
-    # The range nearby, less a few at each end: those may have fallen on the feature.
-    nearest = KDTree(domain.to_unit(even)).query(domain.to_unit(centres), 16)[1]
-    low, high = np.sort(usual[nearest], 1)[:, [3, -4], None].swapaxes(0, 1)
-    beyond = np.maximum(values - high, low - values) - 2 * (high - low)
-    excess = np.nan_to_num(beyond - 1e-3 * np.maximum(abs(low), abs(high)), posinf=0).max(2)
+    def excess_at(points: Array, places: Array) -> Array:
+        """How far the term at `points` is beyond what is usual at `places`."""
+        values = term_at(points)
+        low, high = ranges[tree.query(domain.to_unit(places))[1]].swapaxes(0, 1)
+        margin = 2 * (high - low) + 1e-3 * np.maximum(abs(low), abs(high))
+        return np.nan_to_num(np.maximum(values - high, low - values) - margin, posinf=0).max(1)
+
+    centres = _descend(region, clues, cost, even, rng) if clues else even[:0]
+    if scan:
+        points = region.sample(SCAN * len(even), rng)
+        excess = excess_at(points, points)
+        centres = np.vstack([centres, rng.permutation(points[excess > 1e-9])[:WALKERS]])
+    if not len(centres):
+        return None
+    places = centres.repeat(SURROUNDINGS, 0)
+    steps = LEAST * (FLANK / LEAST) ** rng.random(places.shape) * rng.choice([-1, 1], places.shape)
+    around = _moved(region, places, steps)
+    excess = excess_at(around, places).reshape(len(centres), -1)
     core = excess > np.maximum(0.1 * excess.max(1, keepdims=True), 1e-9)
     offsets = np.abs(
         domain.to_unit(around).reshape(*core.shape, -1) - domain.to_unit(centres)[:, None]
@@ -145,7 +165,7 @@ def _descend(
     several clues that stand near one another in the formula.
     """
     dimension, count = region.dimension, len(clues)
-    walkers = max(128, 4 * dimension**2 * count)
+    walkers = max(WALKERS, 4 * dimension**2 * count)
     others = rng.integers(-2 * dimension, 2 * dimension + 1, (walkers, dimension))
     others[:, 0] = 0
     followed = (np.arange(walkers)[:, None] + others) % count

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 import sympy as sp
+import tensorflow as tf
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -75,6 +76,19 @@ def test_a_dose_that_is_not_built_in_is_never_dropped(source):
     low, high = model.interval("u", {t: TIMES})
     assert ((low < after_a_dose(2)) & (after_a_dose(2) < high)).all()
     assert "narrow feature at t = 3000" in repr(model.report())
+
+
+def test_a_dose_inside_a_residual_is_not_dropped():
+    def balance(at, fields, tape):
+        dosing = tf.cast(tf.abs(at["t"] - DOSED - 1) < 1, "float64")
+        return tape.gradient(fields["u"], at["t"]) + fields["u"] / LIFE - dosing / 2
+
+    u, day = sp.Function("u")(t), pq.Box({t: (0, DAY)})
+    terms = {"balance": pq.Residual(balance), "start": pq.Equation(u, 1, on=day.at(t, 0))}
+    model = pq.PINN(pq.Problem(day, terms, fields=[u]), seed=0)
+    model.fit(epochs=3, verbose=0)
+    low, high = model.interval("u", {t: TIMES})
+    assert ((low < after_a_dose(2)) & (after_a_dose(2) < high)).all()
 
 
 def test_a_flux_briefer_than_an_onsets_leniency_is_not_dropped():
