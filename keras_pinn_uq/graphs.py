@@ -10,7 +10,6 @@ from typing import Any
 import tensorflow as tf
 
 SMALL = 1000  # operations
-_IN_TURN = "SINGLE_THREADED_EXECUTOR"
 
 
 def trace(
@@ -18,17 +17,18 @@ def trace(
 ) -> Callable[..., Any]:
     """The graph of `function` for arguments like `specs`.
 
-    On a lone CPU, a small graph runs as it stands, one operation after another. Optimising it, or
-    handing its operations to several threads, would cost more than it saves.
+    A small graph runs as it stands, and on a lone CPU one operation after another. Optimising it,
+    or handing its operations to several threads, would cost more than it saves.
     """
     traced = tf.function(function, jit_compile=compiled or None, autograph=False)
     concrete = traced.get_concrete_function(*specs)
-    alone = tf.executing_eagerly() and len(tf.config.list_logical_devices()) == 1
-    if compiled or not alone or not _is_small_and_straight(concrete):
+    if compiled or not tf.executing_eagerly() or not _is_small_and_straight(concrete):
         return concrete
     types, config = [output.dtype for output in concrete.outputs], tf.compat.v1.ConfigProto()
-    config.graph_options.rewrite_options.disable_meta_optimizer = True
-    options = {"config_proto": config.SerializeToString(), "executor_type": _IN_TURN}
+    config.graph_options.rewrite_options.disable_meta_optimizer = config.allow_soft_placement = True
+    options = {"config_proto": config.SerializeToString()}
+    if len(tf.config.list_logical_devices()) == 1:
+        options["executor_type"] = "SINGLE_THREADED_EXECUTOR"
 
     def call(*arguments: Any) -> Any:
         inputs = [*tf.nest.flatten(arguments), *concrete.captured_inputs]

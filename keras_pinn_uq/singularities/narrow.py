@@ -84,7 +84,7 @@ def find_spots(
     even = region.sample(1024 if region.dimension == domain.dimension else 128, rng)
     tree = KDTree(domain.to_unit(even))
     # The range about each even point, less a few at each end: those may have fallen on a feature.
-    ranges = np.sort(term_at(even)[tree.query(tree.data, 16)[1]], 1)[:, [3, -4]]
+    ranges = np.sort(term_at(even)[tree.query(tree.data, 32)[1]], 1)[:, [3, -4]]
 
     def cost(clue: sp.Expr, points: Array) -> Array:
         values = np.asarray(evaluate(clue, at_points(problem, points) | dict(parameters)))

@@ -21,7 +21,7 @@ def runs_on_gpu(operation):
 @pytest.mark.skipif(not tf.test.is_built_with_cuda(), reason="this build lists no GPU kernels")
 @pytest.mark.parametrize("optimizer", [None, "adam"])
 def test_every_operation_of_a_step_has_a_gpu_kernel(monkeypatch, optimizer):
-    monkeypatch.setattr(graphs, "SMALL", 0)  # as beside a GPU
+    monkeypatch.setattr(graphs, "SMALL", 0)  # so that every graph is called in the usual way
     model = pq.PINN(hot_rod().problem, seed=0)
     model.compile(optimizer)
     kind, called = type(tf.function(lambda: 0).get_concrete_function()), set()
