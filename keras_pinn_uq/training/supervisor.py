@@ -14,6 +14,7 @@ from .progress import HISTORY, WINDOWS, Progress, Status, Verdict, checksum, sto
 from .settings import Settings
 
 TRUSTED = 0.02  # above this, a linear estimate of the error can be several times too small
+IRREDUCIBLE = 2e-6  # rounding in the Gram matrix keeps a step from reducing so small a residual
 MOST_OUTER_STEPS = 80
 MOST_RESIZES = 30
 
@@ -145,7 +146,8 @@ class Supervisor:
         # A rapidly varying source is far larger than its solution, and so is the residual.
         forcings, spread = self.objective.forcings(found.state), max(found.spreads.values())
         loss = sum(loss / max(forcings[name], spread) ** 2 for name, loss in found.losses.items())
-        return np.sqrt(loss) < min(settings.tolerance, TRUSTED) / 2
+        tolerance = min(settings.tolerance, TRUSTED)
+        return np.sqrt(loss) < max(tolerance / 2, min(IRREDUCIBLE, 5 * tolerance))
 
     def _judge(self, found: Assessment, settings: Settings, status: Status) -> Verdict:
         target = min(settings.tolerance, TRUSTED) / 2
