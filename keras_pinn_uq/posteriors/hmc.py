@@ -145,7 +145,8 @@ class HMC(Refitted):
         def emulate(z: Tensor) -> Tensor:
             # Far beyond the members a polynomial means nothing, so it is held at its last value.
             inside = tf.clip_by_value(z, -1.3 * REACH, 1.3 * REACH)
-            return tf.matmul(z, slopes.T) + tf.matmul(self._basis(inside), weights) + centre
+            terms = tf.concat([z, self._basis(inside)], -1)
+            return tf.matmul(terms, np.vstack([slopes.T, weights])) + centre
 
         return emulate
 
@@ -250,8 +251,10 @@ class HMC(Refitted):
         solved = link.invert(self._member_values(queries))[0] if self.members else np.zeros(0)
         draws = self._emulator((free, slopes[:, :size]), solved)(self.samples).numpy()
         draws += rng.standard_normal((len(draws), slopes.shape[1] - size)) @ slopes[:, size:].T
-        draws += rng.standard_normal(draws.shape) * np.sqrt(independent) / gain
-        draws = link.apply(draws) + np.hstack([self._noise(query, rng) for query in queries])
+        draws += rng.normal(0, np.sqrt(independent) / np.abs(gain), draws.shape)
+        draws = link.apply(draws) if link.kind.any() else draws
+        if any(query.term is not None for query in queries):
+            draws += np.hstack([self._noise(query, rng) for query in queries])
         return Draws(draws, 1) if shape is None else Draws(draws.reshape(-1, *shape), 0)
 
     def _noise(self, query: Query, rng: np.random.Generator) -> Array:
