@@ -23,7 +23,7 @@ from calibration_problems import CORRELATIONS, EXACT, HELD_OUT, NOISY, Case
 import keras_pinn_uq as pq
 from keras_pinn_uq.queries import central_interval
 
-Row = dict[str, Any]
+type Row = dict[str, Any]
 KEY = ("problem", "setting", "index", "posterior")
 POSTERIORS: dict[str, Callable[[pq.PINN, int], Any]] = {
     "default": lambda model, seed: model,

@@ -25,15 +25,10 @@ class Side:
         if not self.requirements:
             return Path(sys.executable)
         home = environments.resolve() / self.name
-        python = home / ("Scripts/python.exe" if os.name == "nt" else "bin/python")
-        if not python.exists():
-            subprocess.run([sys.executable, "-m", "venv", home], check=True)
-        # Asked of the environment, so that an interrupted installation is finished next time.
-        probe = f"import importlib.metadata as m; m.version({self.name!r})"
-        if subprocess.run([python, "-c", probe], capture_output=True, check=False).returncode:
-            print(f"Installing {self.name} in {home}", flush=True)
-            subprocess.run([python, "-m", "pip", "install", "-q", *self.requirements], check=True)
-        return python
+        script = BENCHMARKS.parent / "scripts/environment"
+        if subprocess.run([script, home, *self.requirements], check=False).returncode:
+            raise SystemExit(f"{self.name} could not be installed.")
+        return home / "bin/python"
 
     def call(
         self, environments: Path, job: str, arguments: list[Any], variables: dict[str, str]
@@ -69,8 +64,9 @@ PEERS = {
             "deepxde==1.15.0",
             "tensorflow~=2.22.0",
             "tensorflow-probability[tf]~=0.25.0",
+            "numpy<2.6",  # TensorFlow 2.22 cannot be imported under NumPy 2.6
             "flax",
-            "torch==2.13.0",
+            "torch==2.16.0",
         ),
         # SciPy's idle BLAS threads would otherwise spin on the cores that TensorFlow needs.
         {"DDE_BACKEND": "tensorflow", "OPENBLAS_NUM_THREADS": "1"},

@@ -14,7 +14,7 @@ import numpy as np
 
 from . import truth
 
-Field = Callable[[str], Any]
+type Field = Callable[[str], Any]
 
 VISCOSITY = 0.01 / pi
 READINGS, NOISE = 100, 1e-6

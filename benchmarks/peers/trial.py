@@ -11,7 +11,7 @@ from typing import Any
 
 from .problems import PROBLEMS
 
-Curve = list[tuple[float, float]]  # (seconds, relative L2 error)
+type Curve = list[tuple[float, float]]  # (seconds, relative L2 error)
 
 
 class Trial:

@@ -6,7 +6,7 @@ import numpy as np
 from scipy.integrate import solve_ivp
 from scipy.special import roots_hermite
 
-Solution = tuple[np.ndarray, np.ndarray]  # points (N, 2) and the values there (N,)
+type Solution = tuple[np.ndarray, np.ndarray]  # points (N, 2) and the values there (N,)
 
 
 def grid(first: np.ndarray, second: np.ndarray) -> np.ndarray:
