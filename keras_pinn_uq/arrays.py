@@ -1,21 +1,21 @@
 """Array aliases, and the one conversion of users' numbers to float64."""
 
+from collections import deque
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-Array = NDArray[Any]
-Tensor = Any  # TensorFlow ships no type information
+type Array = NDArray[Any]
+type Tensor = Any  # TensorFlow ships no type information
+
+MAX_NESTING = 32
 
 
 def as_numbers(values: Any, what: str) -> Array:
     """Copy `values` to a float64 array, with NaN for empty cells. `what` names them in errors."""
-    if isinstance(values, np.ma.MaskedArray):
-        masked = np.ma.getmaskarray(values)
-        cells = values.tolist() if values.dtype.kind in "USO" else values.data  # masked: None
-        return np.where(masked, np.nan, as_numbers(cells, what))
+    values = _unmasked(values, what)
     try:
         array = np.asarray(values)
     except ValueError as error:
@@ -41,6 +41,21 @@ def as_numbers(values: Any, what: str) -> Array:
         return np.array(array, dtype=np.float64)
     except (TypeError, ValueError) as error:
         raise TypeError(f"{what} must be numbers: {error}") from None
+
+
+def _unmasked(values: Any, what: str, depth: int = 0) -> Any:
+    """NaN for masked cells, in nested lists too: NumPy would read what lies under the mask."""
+    if isinstance(values, np.ma.MaskedArray):
+        cells = values.tolist() if values.dtype.kind in "USO" else values.data  # masked: None
+        return np.where(np.ma.getmaskarray(values), np.nan, as_numbers(cells, what))
+    if not isinstance(values, list | tuple | deque):
+        return values
+    if depth == MAX_NESTING:
+        raise ValueError(f"{what} are nested past the limit of {MAX_NESTING} levels.")
+    nested = np.ma.MaskedArray | list | tuple | deque
+    if any(issubclass(kind, nested) for kind in set(map(type, values))):
+        return [_unmasked(item, what, depth + 1) for item in values]
+    return values
 
 
 def as_number(value: Any, what: str) -> float:

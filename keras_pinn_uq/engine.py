@@ -101,7 +101,11 @@ class Engine:
     def verdict(self) -> Verdict:
         status = self.progress.read()
         same = np.isclose(status.checksum, checksum(self.trial.layout().read()), 1e-13, 0)
-        return Verdict(int(status.verdict)) if same or not status.verdict else Verdict.UNFINISHED
+        verdict = Verdict(int(status.verdict)) if same or not status.verdict else Verdict.UNFINISHED
+        if not verdict.converged:
+            return verdict
+        with one_blas_thread():
+            return self.supervisor.confirm(status)
 
     def report(self) -> Report:
         tolerance, failure = self.progress.read().tolerance, self.loop.failure

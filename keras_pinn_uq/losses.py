@@ -123,7 +123,7 @@ class NegativeLogLikelihood(_Float64Loss):
         return super().get_config() | {"make_distribution": function}
 
     @classmethod
-    def from_config(cls, config: dict[str, Any]) -> "NegativeLogLikelihood":
+    def from_config(cls, config: dict[str, Any]) -> NegativeLogLikelihood:
         function = keras.saving.deserialize_keras_object(config["make_distribution"])
         return cls(**config | {"make_distribution": function})
 

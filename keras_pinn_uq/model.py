@@ -14,18 +14,21 @@ import numpy as np
 import pandas as pd
 
 from . import design, memory, replicas, serving
-from .arrays import Array, Tensor, as_numbers
+from .arrays import Array, Tensor
 from .engine import Engine, one_blas_thread
 from .exceptions import ConvergenceWarning
 from .optimizers import LevenbergMarquardt
 from .problem import Problem
-from .problem.points import aligned, columns_of, flat_column, index_of
+from .problem.points import columns_of
+from .problem.problem import naming
 from .queries import Uncertainty, central_interval
 from .report import Report
 from .residuals.networks import choose_networks, narrow_layers
 from .saving import archive
+from .saving.atomic import replacing
 from .training.loop import endless_dataset, watches_batches
 from .training.progress import Verdict, store
+from .training.progress_line import ProgressLine
 from .training.settings import Settings
 
 EPOCHS = 500
@@ -138,6 +141,7 @@ class PINN(keras.Model):
         Args:
             epochs: a cap. An epoch is 10 steps of Levenberg-Marquardt, or 100 of any other.
             tolerance: the L2 error to aim for, relative to |u - mean u|.
+            verbose: 0 for silence, 2 for each epoch's losses; by default one line of progress.
             validation_data: `(points, {"u": values})`, logged as `val_loss`.
             batch_size: the number of collocation points, in all or by term. Automatic by default.
 
@@ -164,6 +168,8 @@ class PINN(keras.Model):
                 *callbacks,
                 keras.callbacks.LambdaCallback(on_train_begin=loop.join_workers),
             ]
+        if verbose in ("auto", 1) and not plain:  # Keras would count up to the cap on epochs
+            callbacks, verbose = [*callbacks, ProgressLine(tolerance)], 0
         loop.running = True
         try:
             with one_blas_thread():
@@ -232,12 +238,11 @@ class PINN(keras.Model):
             raise TypeError("Expected true values as a mapping, such as {'u': values}.")
         queries, state, errors = self.engine.queries, self.engine.trial.layout().state(), {}
         for name, values in columns.items():
-            what = f"The true values of '{name}'"
-            truth = flat_column(as_numbers(aligned(values, index_of(points), what), what))
-            predicted = queries.values(queries.parse(name, points), state)
-            if truth.shape != predicted.shape:
-                raise ValueError(f"{what} have shape {truth.shape}, the points {predicted.shape}.")
-            errors[name] = float(np.nanmean((predicted - truth) ** 2))
+            quantity = queries.resolve(name)
+            with naming(f"The true values of '{name}'"):
+                known = self.problem.readings(quantity.formula, values, points, anywhere=True)
+            predicted = queries.values(queries.parse(name, known.points), state)
+            errors[name] = float(np.mean((predicted - known.values) ** 2))
         return errors
 
     def _validate(self, data: Any, frequency: int, epoch: int) -> dict[str, float]:
@@ -295,14 +300,14 @@ class PINN(keras.Model):
             raise ValueError(f"The file's name must end in '.keras'. Received: {filepath}")
         if path.exists() and not overwrite:
             raise FileExistsError(f"{filepath} exists, and overwrite=False.")
-        with archive.replacing(path) as temporary:
+        with replacing(path) as temporary:
             super().save(temporary)
 
     def save_weights(self, filepath: str | os.PathLike[str], overwrite: bool = True) -> None:
         """As in Keras, but a process killed while writing leaves the earlier file intact."""
         if Path(filepath).exists() and not overwrite:
             raise FileExistsError(f"{filepath} exists, and overwrite=False.")
-        with archive.replacing(Path(filepath)) as temporary:
+        with replacing(Path(filepath)) as temporary:
             super().save_weights(temporary)
 
     def export(
@@ -316,7 +321,7 @@ class PINN(keras.Model):
         return own | archive.to_config(self.engine)
 
     @classmethod
-    def from_config(cls, config: Mapping[str, Any], custom_objects: Any = None) -> "PINN":
+    def from_config(cls, config: Mapping[str, Any], custom_objects: Any = None) -> PINN:
         saved = archive.from_config(config)
         return cls(saved, seed=config["seed"], scale=config["scale"], name=config["name"])
 

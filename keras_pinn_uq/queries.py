@@ -21,7 +21,6 @@ from .inference.posterior import Posterior
 from .likelihoods.density import density
 from .objective import Objective
 from .problem.formulas import Formula
-from .problem.points import as_points
 from .problem.problem import naming
 from .residuals import Batch, Evaluator, Rows, State
 from .residuals.evaluator import Slopes
@@ -78,6 +77,7 @@ class Queries:
                     raise ValueError(f"the problem has no such name. It has: {known}")
                 quantity = problem.field(name) if name in problem.fields else symbol(name)
             expression = lower(quantity)
+            problem.check_assumptions(quantity)
             if not isinstance(expression, sp.Expr):
                 raise TypeError("expected a name or a SymPy expression with a number as its value.")
             bare = isinstance(expression, sp.Symbol | AppliedUndef)
@@ -92,7 +92,7 @@ class Queries:
         with naming(f"Query {quantity!r}"):
             if points is None and needed:
                 raise ValueError(f"it depends on {sorted(needed)}, so it needs points.")
-            located, shape = as_points({} if points is None else points, self.domain, needed)
+            located, shape = self.problem.points({} if points is None else points, needed)
         outside = ~self.domain.contains(located) if needed else np.zeros(1, bool)
         distances = np.zeros(len(located))
         if outside.any():

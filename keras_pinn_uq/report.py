@@ -58,7 +58,9 @@ class Report:
 
 def _table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
     widths = [max(map(len, column)) for column in zip(header, *rows, strict=True)]
-    lines = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in (header, *rows)]
+    lines = [
+        "  ".join(map(str.ljust, row, widths, strict=True)).rstrip() for row in (header, *rows)
+    ]
     return "\n".join(lines) if rows else ""
 
 

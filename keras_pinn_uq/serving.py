@@ -3,22 +3,31 @@
 import contextlib
 import dataclasses
 import functools
+import keyword
 import os
+import shutil
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import tensorflow as tf
+from tensorflow.core.function.polymorphism.function_type import sanitize_arg_name
 from tensorflow.core.protobuf import saved_model_pb2
+from tensorflow.python.saved_model import fingerprinting_utils
+from tensorflow_serving.apis import prediction_log_pb2
 
 from .arrays import Tensor
 from .engine import Engine
 from .queries import SLOPE_BLOCK, VALUE_BLOCK, Quantity
 from .residuals.evaluator import Block
+from .saving.atomic import replacing_folder
 
 OUTSIDE, PROBABILITY = "outside_domain", "probability"
-Outputs = list[tuple[str, Tensor]]
-Method = Callable[..., Outputs]
+GRAPH, FINGERPRINT, EXTRA = "saved_model.pb", "fingerprint.pb", "assets.extra"
+ENTRIES = GRAPH, FINGERPRINT, EXTRA, "assets", "variables"
+type Outputs = list[tuple[str, Tensor]]
+type Method = Callable[..., Outputs]
 
 
 class _Signatures:
@@ -45,7 +54,8 @@ class _Signatures:
         ]
 
     def serving_default(self, points: Tensor) -> Outputs:
-        found = [(OUTSIDE, self.domain.outside(points) > 0)]
+        finite = tf.reduce_all(tf.math.is_finite(points), 1)
+        found = [(OUTSIDE, ~finite | (self.domain.outside(points) > 0))]
         for name, quantity in self.wanted.items():
             law = self._law(quantity, points)
             found += [(name, law.mean()), (f"{name}_stddev", law.stddev())]
@@ -96,6 +106,7 @@ def export(engine: Engine, path: str | os.PathLike[str], outputs: Mapping[str, A
     probability = PROBABILITY + "_" * (PROBABILITY in names)
     inputs = dict.fromkeys(["serving_default", "mean", "uncertainty"], names)
     inputs["quantile"] = [*names, probability]
+    _refuse_alike(inputs["quantile"])
     if any(noise.evidential for noise in engine.objective.noises):
         inputs["evidence"] = names
     functions = {
@@ -105,8 +116,28 @@ def export(engine: Engine, path: str | os.PathLike[str], outputs: Mapping[str, A
     module = tf.Module()
     module.captured = list({id(v): v for f in functions.values() for v in f.variables}.values())
     options = tf.saved_model.SaveOptions(experimental_custom_gradients=False)
-    tf.saved_model.save(module, os.fspath(path), signatures=functions, options=options)
-    _name_inputs(Path(path, "saved_model.pb"), inputs)
+    with replacing_folder(Path(path), ENTRIES) as folder:
+        tf.saved_model.save(module, os.fspath(folder), signatures=functions, options=options)
+        _name_inputs(folder / GRAPH, inputs)
+        (folder / FINGERPRINT).unlink()  # it is of the graph as it was before
+        fingerprinting_utils.write_fingerprint(os.fspath(folder))
+        if Path(path, EXTRA).is_dir():
+            shutil.copytree(Path(path, EXTRA), folder / EXTRA)
+        point = engine.problem.domain.sample(1, np.random.default_rng(0))[0]
+        _write_warm_up(folder / EXTRA, inputs, [*point, 0.5])
+
+
+def _write_warm_up(folder: Path, inputs: Mapping[str, list[str]], values: list[float]) -> None:
+    """A request for each signature, which TF Serving runs before it takes any from a client."""
+    folder.mkdir(exist_ok=True)
+    with tf.io.TFRecordWriter(os.fspath(folder / "tf_serving_warmup_requests")) as writer:
+        for key, names in inputs.items():
+            log = prediction_log_pb2.PredictionLog()
+            request = log.predict_log.request
+            request.model_spec.signature_name = key
+            for name, value in zip(names, values, strict=False):
+                request.inputs[name].CopyFrom(tf.make_tensor_proto([value], "float64"))
+            writer.write(log.SerializeToString(deterministic=True))
 
 
 def _signature(method: Method, dimension: int, inputs: list[str], light: bool) -> Any:
@@ -173,6 +204,19 @@ def _placeholders(names: list[str]) -> list[str]:
     return [f"input_{sorted(names).index(name):03}" for name in names]
 
 
+def _can_be_parameter(name: str) -> bool:
+    return name.isidentifier() and not keyword.iskeyword(name)
+
+
+def _refuse_alike(names: list[str]) -> None:
+    seen: dict[str, str] = {}
+    for name in names:
+        if (other := seen.setdefault(sanitize_arg_name(name), name)) != name:
+            raise ValueError(
+                f"TensorFlow takes the inputs '{other}' and '{name}' for one. Rename a coordinate."
+            )
+
+
 def _name_inputs(file: Path, inputs: Mapping[str, list[str]]) -> None:
     """Put the users' names on the inputs. TensorFlow itself would mangle or refuse `θ` or `T`."""
     saved = saved_model_pb2.SavedModel.FromString(file.read_bytes())
@@ -194,10 +238,11 @@ def _name_inputs(file: Path, inputs: Mapping[str, list[str]]) -> None:
         signature = objects.concrete_functions[
             function.concrete_function_name
         ].canonicalized_input_signature
-        for entries in (
-            graph.signature_def[child.local_name].inputs,
-            signature.tuple_value.values[1].dict_value.fields,
-        ):
+        tables = [graph.signature_def[child.local_name].inputs]
+        # Python's loader makes parameters of these. Without them, it goes by `argument_keywords`.
+        if all(map(_can_be_parameter, renamed.values())):
+            tables.append(signature.tuple_value.values[1].dict_value.fields)
+        for entries in tables:
             stored = {name: entries[key].SerializeToString() for key, name in renamed.items()}
             entries.clear()
             for name, entry in stored.items():

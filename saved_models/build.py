@@ -1,9 +1,7 @@
 """Train and export a small model for each problem of the PINN-DER and UQ-PINN papers."""
 
 import argparse
-import shutil
 import sys
-import tempfile
 import time
 from pathlib import Path
 
@@ -39,11 +37,7 @@ def untrained(name: str) -> pq.PINN:
 def build(name: str, folder: Path) -> None:
     start, model = time.perf_counter(), untrained(name)
     model.fit(epochs=EPOCHS, tolerance=TOLERANCE, verbose=0)
-    with tempfile.TemporaryDirectory() as scratch:  # a failed export leaves the old model alone
-        model.export(scratch)
-        shutil.rmtree(folder / name / "1", ignore_errors=True)
-        shutil.copytree(scratch, folder / name / "1", copy_function=shutil.copyfile)
-    (folder / name / "1").chmod(0o755)  # the server may run as another user
+    model.export(folder / name / "1")
     print(f"{name}: {time.perf_counter() - start:.0f} s\n{model.report()}\n", flush=True)
 
 

@@ -193,3 +193,13 @@ def test_the_one_layer_that_is_not_float64_is_named():
     network(np.zeros((1, CASE.problem.domain.dimension)))
     with pytest.raises(ValueError, match=r"'forgotten'\] compute in float32"):
         fitted(CASE.problem, network=network)
+
+
+@pytest.mark.parametrize(("verbose", "counted"), [("auto", False), (2, True)])
+def test_a_fit_shows_one_line_unless_asked_for_more(verbose, counted, capsys):
+    x = sp.Symbol("x")
+    problem = pq.Problem(pq.Box({x: (0, 1)}), {"sine": pq.Equation(sp.Function("u")(x), sp.sin(x))})
+    pq.PINN(problem, seed=0).fit(verbose=verbose)
+    output = capsys.readouterr().out
+    assert ("Epoch 1/500" in output, len(output.splitlines()) > 1) == (counted, counted)
+    assert "error" in output

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 
 from sympy.utilities.iterables import multiset_partitions
 
-Channel = tuple[int, ...]
+type Channel = tuple[int, ...]
 
 
 def closure(channels: Iterable[Channel]) -> tuple[Channel, ...]:

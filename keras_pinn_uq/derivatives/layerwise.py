@@ -22,8 +22,8 @@ from .channels import Channel, partitions
 Z = sp.Symbol("z", real=True)
 COMPILED_WEIGHTS = 100  # a smaller layer's products never repay their compiling
 
-Shares = Mapping[Channel, Tensor] | None
-Jets = list[Tensor]  # a `(units, points)` tensor for each channel
+type Shares = Mapping[Channel, Tensor] | None
+type Jets = list[Tensor]  # a `(units, points)` tensor for each channel
 
 
 class Layer(NamedTuple):

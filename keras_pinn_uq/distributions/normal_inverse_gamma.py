@@ -39,7 +39,7 @@ class NormalInverseGamma(tfp.distributions.Distribution):
         )
 
     @classmethod
-    def from_output(cls, output: Tensor) -> "NormalInverseGamma":
+    def from_output(cls, output: Tensor) -> NormalInverseGamma:
         """From a `layers.NormalInverseGamma`'s `(..., 4 * units)`: batch shape `(..., units)`."""
         output = tf.convert_to_tensor(output, dtype_hint=tf.float64)
         if output.shape.rank == 0 or (output.shape[-1] or 0) % 4:

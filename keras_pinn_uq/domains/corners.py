@@ -1,7 +1,5 @@
 """Where the straight edges of a plane domain meet."""
 
-from __future__ import annotations
-
 import itertools
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, NamedTuple

@@ -1,7 +1,5 @@
 """What every domain offers."""
 
-from __future__ import annotations
-
 import functools
 from abc import abstractmethod
 from collections.abc import Iterable
@@ -85,7 +83,10 @@ class Domain(Region):
         return tf.where(distance <= ROUNDING, tf.zeros_like(distance), distance)
 
     def contains(self, points: Array) -> Array:
-        return self.rounded_level(np.asarray(points, float), ROUNDING) <= ROUNDING
+        points = np.asarray(points, float)
+        finite = np.isfinite(points).all(1)
+        level = self.rounded_level(np.where(finite[:, None], points, 1), ROUNDING)
+        return finite & (level <= ROUNDING)
 
     def to_unit(self, points: Tensor) -> Tensor:
         """Map `(N, d)` points, as an array or a tensor, to [-1, 1] on each axis."""

@@ -4,8 +4,6 @@ A cell is given by a stencil: each column is `(cells, points)`, with the centre 
 two ends of each of the cell's `count` axes, then any further points.
 """
 
-from __future__ import annotations
-
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from typing import TYPE_CHECKING, NamedTuple

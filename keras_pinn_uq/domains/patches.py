@@ -1,7 +1,5 @@
 """Regions taken apart: products of simple pieces, each the image of a unit cube, and filters."""
 
-from __future__ import annotations
-
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
@@ -16,8 +14,8 @@ from .axis import ROUNDING, Axis
 if TYPE_CHECKING:
     from .filters import Filter
 
-Columns = dict[str, Array]
-Axes = Mapping[str, Axis]
+type Columns = dict[str, Array]
+type Axes = Mapping[str, Axis]
 
 
 class Piece(ABC):

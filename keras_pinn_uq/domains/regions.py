@@ -1,7 +1,5 @@
 """Parts of a domain on which a term holds."""
 
-from __future__ import annotations
-
 import functools
 import inspect
 from abc import ABC, abstractmethod

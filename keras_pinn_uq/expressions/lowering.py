@@ -39,7 +39,7 @@ def as_expression(value: Any) -> sp.Basic:
     try:
         if not isinstance(value, str | bytes):
             return sp.Float(float(value)) if not isinstance(value, int) else sp.Integer(value)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         pass
     raise TypeError(f"expected one number or SymPy expression. Received: {value!r}")
 
@@ -52,6 +52,7 @@ def lower(value: Any) -> sp.Basic:
     check_size(expression)
     if expression.has(sp.Integral):
         raise ValueError("integrals are not supported; differentiate, or add a field for it.")
+    _refuse_derivatives_of_steps(expression)
     # Real symbols and functions keep SymPy from splitting |x| into complex parts.
     expression = expression.xreplace({s: symbol(s.name) for s in expression.free_symbols})
     expression = expression.replace(
@@ -60,9 +61,19 @@ def lower(value: Any) -> sp.Basic:
     )
     lowered = _without_interface_deltas(_fold_derivatives(expression.doit()))
     check_size(lowered)
-    _check_operations(lowered)
+    check_operations(lowered)
     # Exactly what a saved file gives back, down to the order of a sum, so that results agree.
     return from_tree(to_tree(lowered))
+
+
+def _refuse_derivatives_of_steps(expression: sp.Basic) -> None:
+    for derivative in expression.atoms(sp.Derivative):
+        for step in derivative.expr.atoms(sp.floor, sp.ceiling, sp.Mod):
+            if step.has(*derivative.variables):
+                raise ValueError(
+                    f"SymPy has no derivative of {type(step).__name__}. Write each of its steps "
+                    "with Piecewise, or give it as a Table with interpolation='previous'."
+                )
 
 
 def _fold_derivatives(node: sp.Basic) -> sp.Basic:
@@ -92,7 +103,7 @@ def _without_interface_deltas(expression: sp.Basic) -> sp.Basic:
     return expression
 
 
-def _check_operations(expression: sp.Basic) -> None:
+def check_operations(expression: sp.Basic) -> None:
     nodes = sp.preorder_traversal(expression)
     for node in nodes:
         if is_constant(node):
@@ -110,3 +121,11 @@ def _check_operations(expression: sp.Basic) -> None:
                 f"the operation {type(node).__name__} is not supported. Supported: {known}, "
                 "Piecewise."
             )
+
+
+def piecewise_derivative(expression: sp.Expr, *variables: Any) -> sp.Expr:
+    """The derivative between the expression's kinks and steps, with nothing at them."""
+    plain = expression.replace(sp.Mod, lambda a, b: a - b * sp.floor(a / b))
+    steps = {step: sp.Dummy(real=True) for step in plain.atoms(sp.floor, sp.ceiling)}
+    found = plain.xreplace(steps).diff(*variables).replace(sp.DiracDelta, lambda *_: 0)
+    return found.xreplace({constant: step for step, constant in steps.items()})

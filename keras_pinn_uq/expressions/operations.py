@@ -16,6 +16,17 @@ def _fold(combine: Callable[[Any, Any], Any]) -> Callable[..., Tensor]:
     return lambda *operands: functools.reduce(combine, operands)
 
 
+def _acot(x: Tensor) -> Tensor:
+    """atan(1 / x), as in SymPy, with a finite gradient at zero."""
+    side = tf.where(x < 0, -tf.ones_like(x), 1)
+    return tf.atan2(side, side * x)
+
+
+def _sinc(x: Tensor) -> Tensor:
+    away = tf.where(x == 0, tf.ones_like(x), x)
+    return tf.where(x == 0, 1 - x * x / 6, tf.sin(away) / away)
+
+
 OPERATIONS: dict[type, Callable[..., Tensor]] = {
     sp.Add: _fold(operator.add),
     sp.Mul: _fold(operator.mul),
@@ -34,14 +45,22 @@ OPERATIONS: dict[type, Callable[..., Tensor]] = {
     sp.acos: tf.acos,
     sp.atan: tf.atan,
     sp.atan2: tf.atan2,
+    sp.acot: _acot,
+    sp.asec: lambda x: tf.acos(1 / x),
+    sp.acsc: lambda x: tf.asin(1 / x),
+    sp.sinc: _sinc,
     sp.sinh: tf.sinh,
     sp.cosh: tf.cosh,
     sp.tanh: tf.tanh,
     sp.coth: lambda x: 1 / tf.tanh(x),
     sp.sech: lambda x: 1 / tf.cosh(x),
+    sp.csch: lambda x: 1 / tf.sinh(x),
     sp.asinh: tf.asinh,
     sp.acosh: tf.acosh,
     sp.atanh: tf.atanh,
+    sp.acoth: lambda x: tf.atanh(1 / x),
+    sp.asech: lambda x: tf.acosh(1 / x),
+    sp.acsch: lambda x: tf.asinh(1 / x),
     sp.erf: tf.math.erf,
     sp.erfc: tf.math.erfc,
     sp.loggamma: tf.math.lgamma,

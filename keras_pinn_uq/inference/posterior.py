@@ -54,7 +54,7 @@ class Posterior:
     laws: Array  # `(terms, 2)`: the multiple and the tail of each term's noise
 
     @classmethod
-    def of(cls, objective: Objective, found: Assessment, converged: bool) -> "Posterior":
+    def of(cls, objective: Objective, found: Assessment, converged: bool) -> Posterior:
         state, names = found.state, objective.trial.fields
         spreads = np.array([found.spreads[name] for name in names])
         numerical, doubt = numerical_factor(objective, found)
@@ -94,7 +94,7 @@ class Posterior:
         return arrays | {"columns": self.state.columns}
 
     @classmethod
-    def from_arrays(cls, arrays: Mapping[str, Any], layout: Layout) -> "Posterior":
+    def from_arrays(cls, arrays: Mapping[str, Any], layout: Layout) -> Posterior:
         stored = {field.name: arrays[field.name] for field in fields(cls)[1:]}
         state = State(layout, layout.read(), arrays["columns"])
         stored["noisy"] = int(stored["noisy"])

@@ -24,7 +24,7 @@ MOST_CANDIDATES = 48
 FEW_MODES = 4
 STRETCH = 4096  # readings
 
-Choice = tuple[int, ...]  # an index into LENGTHS, then one into CORRELATIONS for each source
+type Choice = tuple[int, ...]  # an index into LENGTHS, then one into CORRELATIONS for each source
 
 
 @dataclass(frozen=True)

@@ -9,6 +9,8 @@ import numpy as np
 
 from ..arrays import Tensor
 
+MOST_LAYERS = 500
+
 
 @keras.saving.register_keras_serializable("keras_pinn_uq")
 class MLP(keras.Layer):
@@ -31,6 +33,8 @@ class MLP(keras.Layer):
         super().__init__(**kwargs)
         if np.ndim(hidden) != 1 or any(int(width) != width or width < 1 for width in hidden):
             raise ValueError(f"`hidden` must list positive layer widths. Received: {hidden!r}")
+        if len(hidden) > MOST_LAYERS:
+            raise ValueError(f"`hidden` lists {len(hidden):,} layers; the limit is {MOST_LAYERS}.")
         self.hidden = tuple(int(width) for width in hidden)
         self.units, self.seed = units, seed
         self.activation = keras.activations.get(activation)

@@ -49,7 +49,7 @@ class Likelihood:
         return {"scale": scale, "independent": self.independent}
 
     @classmethod
-    def from_config(cls, config: dict[str, Any]) -> "Likelihood":
+    def from_config(cls, config: dict[str, Any]) -> Likelihood:
         if isinstance(config.get("scale"), dict):
             config = config | {"scale": keras.saving.deserialize_keras_object(config["scale"])}
         return cls(**config)

@@ -9,7 +9,7 @@ from sympy.core.function import AppliedUndef
 from ..arrays import Array, as_number, as_numbers
 from ..domains.axis import ROUNDING
 
-Names = Mapping[Any, Any] | None
+type Names = Mapping[Any, Any] | None
 
 # Okabe and Ito's palette, without its yellow, which is faint on white.
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9")

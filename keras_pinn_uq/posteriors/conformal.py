@@ -9,7 +9,6 @@ from ..arrays import Array
 from ..expressions import name_of
 from ..model import PINN
 from ..problem.problem import naming
-from ..problem.readings import clean_readings
 from ..queries import check_level
 
 
@@ -26,8 +25,7 @@ class Conformal:
             raise ValueError(f"'{term}' is not an Observed term of the model.")
         self.model, self.term = model, term
         with naming(f"Held-out readings of '{term}'"):
-            needed = problem.coordinates_of(problem.terms[term].formula)
-            self.readings = clean_readings(problem.domain, needed, values, at)
+            self.readings = problem.readings(problem.terms[term].formula, values, at)
 
     def interval(
         self, quantity: Any, points: Any = None, level: float = 0.95

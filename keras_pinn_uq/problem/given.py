@@ -41,12 +41,14 @@ class Table:
         values = aligned(values, index_of(points), "a table's values")
         x = flat_column(as_numbers(points, "A table's points"))
         y = flat_column(as_numbers(values, "A table's values"))
-        if x.ndim != 1 or x.shape != y.shape or len(x) < 2:
+        kept = ~(np.isnan(x) & np.isnan(y)) if x.shape == y.shape else False  # not blank rows
+        if x.ndim != 1 or np.sum(kept) < 2:
             raise ValueError(
                 f"A table needs two or more pairs. Received shapes: {x.shape}, {y.shape}"
             )
-        refuse_rows(~np.isfinite(x), x, "A table's point")
-        refuse_rows(~np.isfinite(y), y, "A table's value")
+        refuse_rows(~np.isfinite(x) & kept, x, "A table's point")
+        refuse_rows(~np.isfinite(y) & kept, y, "A table's value")
+        x, y = x[kept], y[kept]
         order = np.argsort(x)
         self.points, self.values, self.interpolation = x[order], y[order], interpolation
         if repeated := self.points[1:][np.diff(self.points) == 0].tolist():

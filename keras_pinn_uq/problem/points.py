@@ -55,7 +55,7 @@ def flat_column(array: Array) -> Array:
 def as_points(
     points: Any, domain: Domain, needed: Collection[str] | None = None
 ) -> tuple[Array, tuple[int, ...]]:
-    """Return `(N, d)` points and the shape that results take.
+    """Return `(N, d)` points, with NaN for empty cells, and the shape that results take.
 
     Coordinates that are not `needed` may be left out.
     """
@@ -77,9 +77,12 @@ def as_points(
     if len(set(shapes.values())) > 1:
         raise ValueError(f"the coordinates must agree in shape. Received: {shapes}")
     shape = next(iter(shapes.values()), ())
-    for name, array in arrays.items():
-        refuse_rows(~np.isfinite(array), array, f"the coordinate '{name}'")
     return np.stack([np.broadcast_to(a, shape).ravel() for a in arrays.values()], 1), shape
+
+
+def refuse_not_finite(points: Array, domain: Domain, used: Array | bool = True) -> None:
+    for name, column in zip(domain.axes, points.T, strict=True):
+        refuse_rows(~np.isfinite(column) & used, column, f"the coordinate '{name}'")
 
 
 def _array_columns(array: Array, domain: Domain) -> dict[str, Array]:

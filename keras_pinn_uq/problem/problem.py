@@ -2,7 +2,7 @@
 
 import contextlib
 import dataclasses
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -15,10 +15,11 @@ from ..arrays import Array
 from ..domains import Domain, Region
 from ..expressions import applied, atoms_of, lower, name_of, symbol
 from ..expressions.lowering import Lowered, as_expression
+from . import assumptions
 from .formulas import Formula, SymbolicFormula, TapeFormula
-from .given import NORMAL, check_given
-from .points import index_of
-from .readings import Readings, clean_readings
+from .given import NORMAL, Table, check_given
+from .points import as_points, columns_of, index_of, refuse_not_finite
+from .readings import Readings, clean_readings, refuse_outside
 from .terms import Equation, Observed, Residual
 from .unknown import Unknown
 
@@ -86,14 +87,19 @@ class Problem:
         self.unknowns = self._check_unknowns(unknowns)
         self.parameters = [name for name in self.unknowns if name not in self.fields]
         self._refuse_collisions(terms)
+        self._bound_signed_parameters([*unknowns, *stated.values(), *(ansatz or {}).values()])
         self.ansatz: dict[str, sp.Expr] = {}
         for key, form in (ansatz or {}).items():
             with naming(f"The ansatz for '{name_of(key)}'"):
                 self.ansatz[name_of(key)] = self._check_ansatz(name_of(key), lower(form))
+                self.check_assumptions(form)
         self.terms: dict[str, Term] = {}
         for name, term in terms.items():
             with naming(f"Term '{name}'"):
+                self.check_assumptions(stated[name])
                 self.terms[name] = self._check_term(name, term, lowered.get(name))
+        for declared in (*domain.symbols, *unknowns, *(fields or []), *(given or {})):
+            self.check_assumptions(declared)
         self._refuse_unused()
 
     def field(self, name: str) -> sp.Expr:
@@ -122,6 +128,60 @@ class Problem:
     def coordinates_of(self, formula: Formula) -> set[str]:
         return formula.names & set(self.domain.axes)
 
+    def points(self, points: Any, needed: Collection[str]) -> tuple[Array, tuple[int, ...]]:
+        """A query's points as an `(N, d)` array, and the shape that its results take."""
+        self._refuse_settings(points, self.parameters)
+        located, shape = as_points(points, self.domain, needed)
+        refuse_not_finite(located, self.domain)
+        return located, shape
+
+    def readings(
+        self,
+        formula: Formula,
+        values: Any,
+        at: Any,
+        series: Any = None,
+        along: str | None = None,
+        scale: Any = None,
+        anywhere: bool = False,
+    ) -> Readings:
+        """Checked readings of a formula. With `anywhere`, they may lie outside the domain."""
+        # A table of readings of a parameter itself may well name its column after it.
+        observed = getattr(formula, "expression", None)
+        self._refuse_settings(at, [name for name in self.parameters if symbol(name) != observed])
+        readings = clean_readings(self.domain, formula.names, values, at, series, along, scale)
+        if not anywhere:
+            refuse_outside(readings, self.domain)
+        return readings
+
+    def _refuse_settings(self, points: Any, parameters: Collection[str]) -> None:
+        """Refuse a column that seems to set what only the problem can."""
+        for name in columns_of(points) or ():
+            if name in parameters:
+                raise ValueError(
+                    f"the points give '{name}', which is an unknown: the fit finds its value. Drop "
+                    "that column; or, to solve for a range of its values, make it an axis."
+                )
+            if name in self.given and isinstance(points, Mapping):
+                raise ValueError(
+                    f"the points give '{name}', which the problem's `given` fixes. Drop that "
+                    "column; other values of it need another problem."
+                )
+
+    def check_assumptions(self, expression: Any) -> None:
+        """Refuse what SymPy was told of a symbol or a function, where it is not so."""
+        if not isinstance(expression, sp.Basic):
+            return
+        for part in sorted(expression.atoms(sp.Symbol, AppliedUndef), key=sp.default_sort_key):
+            if axis := self.domain.axes.get(part.name):
+                assumptions.check(part, axis.low, axis.high)
+            elif unknown := self.unknowns.get(part.name):
+                assumptions.check(part, *unknown.bounds)
+            elif isinstance(table := self.given.get(part.name), Table):
+                assumptions.check(part, table.values.min(), table.values.max())
+            elif part.name in self.fields or part.name in self.given:
+                assumptions.check(part, -np.inf, np.inf)
+
     def with_readings(self, name: str, values: Any, at: Any, series: Any, scale: Any) -> Term:
         """The term `name` with other readings. `at=None` keeps the points."""
         term = self.terms.get(name)
@@ -139,15 +199,20 @@ class Problem:
                     raise ValueError("the points' pandas index was not saved, so give `at` too.")
                 if old.index is not None and len(old.index) == len(at):
                     at = pd.DataFrame(at, old.index, list(self.domain.names))
-                series = np.cumsum(~old.follows)[order] if series is None else series
-                scale = old.scale[order] if scale is None and old.scale is not None else scale
+                # Readings may come as the first ones did, or flat, in the order of those.
+                shape = old.shape if np.ndim(values) > 1 and old.shape else (len(order),)
+                if len(shape) > 1:
+                    at = dict(zip(self.domain.axes, old.points[order].T, strict=True))
+                    at = {name: column.reshape(shape) for name, column in at.items()}
+                if series is None:
+                    series = np.cumsum(~old.follows)[order].reshape(shape)
+                if scale is None and old.scale is not None:
+                    scale = old.scale[order].reshape(shape)
             if scale is None and old.scale is not None:
                 if np.ptp(old.scale):
                     raise ValueError("its readings each have a known noise, so give `scale`.")
                 scale = old.scale[0]
-            readings = clean_readings(
-                self.domain, term.formula.names, values, at, series, term.along, scale
-            )
+            readings = self.readings(term.formula, values, at, series, term.along, scale)
         return dataclasses.replace(term, readings=readings)
 
     def _stated(self, name: Any, term: Any) -> sp.Expr | None:
@@ -232,6 +297,12 @@ class Problem:
             checked[name] = unknown
         return checked
 
+    def _bound_signed_parameters(self, expressions: Sequence[Any]) -> None:
+        symbols = {s for e in expressions if isinstance(e, sp.Basic) for s in e.free_symbols}
+        for free in symbols:
+            if free.name in self.parameters:
+                self.unknowns[free.name] = assumptions.bounded(self.unknowns[free.name], free)
+
     def _refuse_collisions(self, terms: Mapping[str, Any]) -> None:
         kinds: dict[str, str] = {}
         for kind, names in self._namespaces(terms).items():
@@ -256,9 +327,7 @@ class Problem:
             scale = getattr(term.likelihood, "known_scale", None)
             readings = term.values
             if not isinstance(readings, Readings):  # those from a file are clean already
-                readings = clean_readings(
-                    self.domain, formula.names, term.values, term.at, term.series, along, scale
-                )
+                readings = self.readings(formula, term.values, term.at, term.series, along, scale)
             if any(atom.name == NORMAL for atom in formula.atoms):
                 _refuse_off_boundary(readings.points, self.domain)
             return Term(name, formula, term.likelihood, readings=readings, along=along)

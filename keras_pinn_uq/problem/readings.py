@@ -11,7 +11,7 @@ from ..arrays import Array, as_numbers, refuse_rows
 from ..domains import Domain
 from ..domains.axis import ROUNDING
 from ..expressions import name_of
-from .points import aligned, as_points, flat_column, index_of
+from .points import aligned, as_points, flat_column, index_of, refuse_not_finite
 
 
 @dataclass(frozen=True)
@@ -23,6 +23,7 @@ class Readings:
     rows: Array  # each reading's row in the user's input
     missing: int  # empty cells that were left out
     index: pd.Index | None = None  # of the user's points, which later readings pair up with
+    shape: tuple[int, ...] | None = None  # of the user's points, if they were a grid
 
 
 def clean_readings(
@@ -43,10 +44,10 @@ def clean_readings(
         points, shape = points.repeat(numbers.size, 0), numbers.shape
     numbers = _per_point(numbers, shape, "readings")
     refuse_rows(np.isinf(numbers), numbers, "the reading")
+    refuse_not_finite(points, domain, ~np.isnan(numbers))
     present = np.flatnonzero(~np.isnan(numbers))
     if not present.size:
         raise ValueError(f"there are no readings ({numbers.size} empty cells).")
-    _refuse_outside(points, present, domain)
 
     if scale is not None:
         scale = flat_column(as_numbers(aligned(scale, index, "the scales"), "the scales"))
@@ -67,26 +68,31 @@ def clean_readings(
     follows = np.r_[False, (sensors[rows[1:]] == sensors[rows[:-1]]).all(axis=1)]
     known = None if scale is None else scale[rows]
     missing = numbers.size - rows.size
-    return Readings(points[rows], numbers[rows], known, follows, rows, missing, index_of(at))
+    grid = shape if len(shape) > 1 else None
+    return Readings(points[rows], numbers[rows], known, follows, rows, missing, index_of(at), grid)
 
 
 def _per_point(array: Array, shape: tuple[int, ...], what: str) -> Array:
     count = int(np.prod(shape))
     if array.size != count:
         raise ValueError(f"there are {array.size} {what} but {count} points.")
-    if array.ndim > 1 and len(shape) > 1 and array.shape != shape:
-        raise ValueError(f"the {what} have shape {array.shape} but the points {shape}.")
+    if array.squeeze().shape != tuple(size for size in shape if size != 1):
+        raise ValueError(
+            f"the {what} have shape {array.shape} but the points {shape}, so it is unclear which "
+            "goes with which. Give both in one shape, as numpy.meshgrid or DataFrame.melt do."
+        )
     return array.ravel()
 
 
-def _refuse_outside(points: Array, rows: Array, domain: Domain) -> None:
-    for (name, axis), column in zip(domain.axes.items(), points[rows].T, strict=True):
+def refuse_outside(readings: Readings, domain: Domain) -> None:
+    for (name, axis), column in zip(domain.axes.items(), readings.points.T, strict=True):
         if not axis.periodic and np.abs(axis.to_unit(column)).max() > 1 + ROUNDING:
             raise ValueError(
                 f"the readings have '{name}' in [{column.min():.10g}, {column.max():.10g}], but "
                 f"the domain has it in {axis}. Are the units the same?"
             )
-    outside = rows[~domain.contains(points[rows])]
+    outside = np.flatnonzero(~domain.contains(readings.points))
     if outside.size:
-        where = domain.describe(points[outside[0]])
-        raise ValueError(f"the reading in row {outside[0]} ({where}) is outside the domain.")
+        first = outside[np.argmin(readings.rows[outside])]
+        row, where = readings.rows[first], domain.describe(readings.points[first])
+        raise ValueError(f"the reading in row {row} ({where}) is outside the domain.")

@@ -47,6 +47,11 @@ class Unknown:
         return self.lower is not None or self.upper is not None
 
     @property
+    def bounds(self) -> tuple[float, float]:
+        low = -math.inf if self.lower is None else self.lower
+        return low, math.inf if self.upper is None else self.upper
+
+    @property
     def link(self) -> Link:
         """The increasing map from the unconstrained value, which is 0 at the start."""
         if self.lower is not None and self.upper is not None:

@@ -20,8 +20,8 @@ from .state import Layout
 from .structure import mergeable
 from .trial import Trial
 
-Slot = tuple[int, int]  # a part, and which of the sites at which one formula reads that part
-Site = tuple[sp.Expr, ...]
+type Slot = tuple[int, int]  # a part, and which of the sites at which one formula reads that part
+type Site = tuple[sp.Expr, ...]
 SIGN_DRAWS = 8
 
 

@@ -1,7 +1,5 @@
 """Everything that a residual depends on, as one float64 vector."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any

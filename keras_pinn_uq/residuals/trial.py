@@ -9,7 +9,9 @@ import sympy as sp
 from ..arrays import Tensor
 from ..derivatives import Channel, adapt
 from ..expressions import symbol
+from ..expressions.lowering import check_operations
 from ..problem import Problem
+from ..problem.problem import naming
 from .networks import build_part, float_type, internal_symbol, unit_symbol
 from .state import Layout
 
@@ -87,6 +89,10 @@ class Trial:
         if (field, channel) not in self._physical:
             if channel:
                 found = self._total_derivative(self._derive(field, channel[:-1]), channel[-1])
+                if field in self.problem.ansatz:
+                    order = len(channel)
+                    with naming(f"The ansatz for '{field}' needs a derivative of order {order}"):
+                        check_operations(found)
             else:
                 found = self._value(field)
             self._physical[field, channel] = found

@@ -2,9 +2,7 @@
 
 import contextlib
 import dataclasses
-import os
-import tempfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -18,6 +16,7 @@ from ..inference.posterior import Posterior
 from ..problem import Problem
 from ..singularities import Clock, Plan
 from .keras_objects import object_from_config, object_to_config
+from .limits import check_size
 from .problem import (
     INLINE,
     problem_from_config,
@@ -40,7 +39,7 @@ class Saved(NamedTuple):
 
 
 def to_config(engine: Engine) -> dict[str, Any]:
-    return {
+    config = {
         "format": FORMAT_VERSION,
         "problem": problem_to_config(engine.problem),
         "networks": [
@@ -52,6 +51,8 @@ def to_config(engine: Engine) -> dict[str, Any]:
         "added": [to_tree(function) for function in engine.plan.added],
         "clock": engine.plan.clock and [engine.plan.clock.name, engine.plan.clock.onsets],
     }
+    check_size(config)
+    return config
 
 
 def from_config(config: Mapping[str, Any]) -> Saved:
@@ -61,6 +62,7 @@ def from_config(config: Mapping[str, Any]) -> Saved:
             f"The file has format version {version!r}, but this release reads versions up to "
             f"{FORMAT_VERSION}. Upgrade keras_pinn_uq to open a newer one."
         )
+    check_size(config)
     try:
         terms = config["problem"]["terms"]
         problem = problem_from_config(config["problem"])
@@ -105,13 +107,3 @@ def load_arrays(engine: Engine, folder: str) -> None:
             engine.replace_term(dataclasses.replace(term, readings=readings))
     if arrays := groups.get("posterior"):
         engine.stored = str(arrays["digest"]), lambda layout: Posterior.from_arrays(arrays, layout)
-
-
-@contextlib.contextmanager
-def replacing(path: Path) -> Iterator[Path]:
-    """A temporary path that takes the place of `path` only if all goes well."""
-    path = path.resolve()
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=path.parent) as folder:
-        yield Path(folder, path.name)
-        os.replace(Path(folder, path.name), path)

@@ -107,6 +107,7 @@ def _term_to_config(problem: Problem, term: Term) -> dict[str, Any]:
         "missing": term.readings.missing,
         "indexed": term.readings.index is not None,
         "along": term.along,
+        "shape": list(term.readings.shape or ()),
     }
 
 
@@ -125,5 +126,6 @@ def _term_from_config(config: Mapping[str, Any]) -> Equation | Residual | Observ
             readings_from_arrays(config["readings"]),
             missing=int(config["missing"]),
             index=pd.Index([]) if config["indexed"] else None,
+            shape=tuple(config.get("shape", ())) or None,
         )
         return Observed(expression, readings, None, likelihood, along=config["along"])

@@ -17,6 +17,8 @@ from .statement import equations, highest_order, orders_of, parts_of, value_at
 GAP = 1e-8  # between the two sides at which a flux is compared, in the domain's size
 THIN = 0.01  # of a layer or a pulse, in the domain's size
 _JUMPING = sp.Mod, sp.floor, sp.ceiling, sp.sign, sp.Heaviside
+_KINKED = sp.Abs, sp.Min, sp.Max, sp.Piecewise
+MOST_BRANCHES = 256
 
 
 def kinks(problem: Problem) -> tuple[list[sp.Expr], list[Term]]:
@@ -85,8 +87,31 @@ def levels(problem: Problem, expression: sp.Expr, region: Region | None = None) 
             found += [atom.args[0] - float(point) for point in table.jumps()[:100]]
     coordinates = set(map(symbol, problem.domain.axes))
     found = [f for f in found if not atoms_of(f) and f.free_symbols & coordinates]
+    found = [b for f in found for b in _branches(f) if b.free_symbols & coordinates]
     oriented = {lower(-f if f.could_extract_minus_sign() else f) for f in map(sp.expand, found)}
     return sorted(oriented, key=sp.default_sort_key)
+
+
+def _branches(level: sp.Expr) -> set[sp.Expr]:
+    """Smooth expressions, one of which is zero wherever `level` is: |x| - 1 has two."""
+    smooth, pending, budget = set(), [level], 2 * MOST_BRANCHES
+    while pending:
+        level = pending.pop()
+        nodes = sp.preorder_traversal(level)
+        kink = next((n for n in nodes if isinstance(n, _KINKED)), None)
+        if kink is None:
+            smooth.add(level)
+        elif isinstance(kink, sp.Abs):
+            pending += [level.xreplace({kink: side * kink.args[0]}) for side in (1, -1)]
+        else:
+            choices = [a.expr if isinstance(kink, sp.Piecewise) else a for a in kink.args]
+            pending += [level.xreplace({kink: choice}) for choice in choices]
+        budget -= 1
+        if not budget:
+            raise ValueError(
+                f"A condition has more than {MOST_BRANCHES} cases of Abs, Min, Max and Piecewise."
+            )
+    return smooth
 
 
 def _leading(

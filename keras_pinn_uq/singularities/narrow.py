@@ -34,6 +34,7 @@ TABLE_CLUES = 64
 _STEEP_AT_ZERO = (
     *(sp.Heaviside, sp.sign, sp.Abs, sp.log),
     *(sp.tanh, sp.sech, sp.cosh, sp.erf, sp.erfc, sp.atan),
+    *(sp.coth, sp.csch, sp.acot, sp.acsch, sp.sinc),
 )
 
 

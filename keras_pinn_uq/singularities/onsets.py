@@ -8,6 +8,7 @@ import sympy as sp
 from ..arrays import Array
 from ..domains import Domain
 from ..expressions import evaluate, lower, symbol
+from ..expressions.lowering import piecewise_derivative
 from ..problem import Problem
 from ..residuals.given import given_value
 from .interfaces import levels
@@ -83,7 +84,7 @@ def find_clock(problem: Problem) -> Clock | None:
         for _, expression, region in (*equations(problem, True), *equations(problem, False)):
             for level in levels(problem, expression, region):
                 start = (
-                    -level.xreplace({time: 0}) / level.diff(time)
+                    -level.xreplace({time: 0}) / piecewise_derivative(level, time)
                     if level.free_symbols == {time}
                     else time
                 )
@@ -128,7 +129,8 @@ def _starts_abruptly(problem: Problem, time: str) -> bool:
             for atom in term.formula.atoms:
                 if atom in fields:
                     steps = [(symbol(n), k) for n, k in orders_of(problem, atom).items()]
-                    known[atom] = evaluate(lower(initial[atom.name].diff(*steps)), known)
+                    slope = piecewise_derivative(initial[atom.name], *steps)
+                    known[atom] = evaluate(lower(slope), known)
                 else:
                     known[atom] = given_value(problem, atom, known, coordinates)
             sizes.append(np.abs(np.nan_to_num(evaluate(expression, known))).max())

@@ -52,6 +52,7 @@ class Status:
     held_steps: float = 0  # taken on those points
     held_epoch: float = 0  # at which they were drawn
     held_size: float = 0  # of that vector; 0 if no points are held
+    loss: float = 0  # on fresh points, when the verdict was reached
 
     @property
     def marching(self) -> bool:

@@ -130,6 +130,7 @@ class Supervisor:
         status.verdict = verdict or Verdict.UNFINISHED
         if status.verdict != Verdict.UNFINISHED:
             history, status.due, status.outer_steps, status.halvings = [], 0, 0, 0
+            status.loss = found.loss
             status.stage = len(WINDOWS) + 1 if marching else status.stage
         status.reviews = len(history)
         store(self.progress.history, np.array(history))
@@ -149,8 +150,20 @@ class Supervisor:
         tolerance = min(settings.tolerance, TRUSTED)
         return np.sqrt(loss) < max(tolerance / 2, min(IRREDUCIBLE, 5 * tolerance))
 
-    def _judge(self, found: Assessment, settings: Settings, status: Status) -> Verdict:
-        target = min(settings.tolerance, TRUSTED) / 2
+    def confirm(self, status: Status) -> Verdict:
+        """A verdict travels with the weights, so it may have been reached on another problem."""
+        found = self.thorough()
+        if status.loss and found.loss > 10 * status.loss + 1e-24:
+            return Verdict.UNFINISHED
+        # The leniency allows for other points than those on which it was reached.
+        settings, patient = Settings(status.tolerance), replace(status, reviews=HISTORY)
+        verdict = self._judge(found, settings, patient, leniency=2)
+        return Verdict(int(status.verdict)) if verdict.converged else verdict
+
+    def _judge(
+        self, found: Assessment, settings: Settings, status: Status, leniency: float = 1
+    ) -> Verdict:
+        target = leniency * min(settings.tolerance, TRUSTED) / 2
         pull, numerical, statistical = found.parameter_errors()
         errors = [found.pull_error, found.numerical_error, found.statistical_error]
         if not self.objective.nested:
@@ -164,8 +177,8 @@ class Supervisor:
         # Free modes shift a little with the weights, so the pull on them never dies out; what is
         # left of it counts in the band.
         slack = min(0.25 + 0.15 * status.reviews, 0.8) if found.free_fields else 0.1
-        settled = (pull < slack * statistical) & (
-            numerical < 0.25 * np.minimum(statistical, TRUSTED)
+        settled = (pull < leniency * slack * statistical) & (
+            numerical < leniency * 0.25 * np.minimum(statistical, TRUSTED)
         )
         if not (exact | settled).all():
             return Verdict.UNFINISHED

@@ -9,7 +9,10 @@ from pathlib import Path
 import numpy as np
 import pytest
 import tensorflow as tf
+from google.protobuf import text_format
 from tensorflow.core.protobuf import saved_model_pb2
+from tensorflow_serving.apis.predict_pb2 import PredictRequest
+from tensorflow_serving.config.model_server_config_pb2 import ModelServerConfig
 
 from tests.saving.c_api import run_signature
 
@@ -76,17 +79,11 @@ def test_saved_model_cli_runs_a_model(truths, tmp_path):
 
 
 def test_tf_servings_own_messages_fit_the_config_and_the_signature(truths):
-    predict = pytest.importorskip("tensorflow_serving.apis.predict_pb2")
-    from google.protobuf import text_format
-    from tensorflow_serving.config.model_server_config_pb2 import ModelServerConfig
-
     configs = text_format.Parse(config_text(), ModelServerConfig()).model_config_list.config
-    request = predict.PredictRequest(
-        model_spec={"name": "burgers", "signature_name": "serving_default"}
-    )
+    request = PredictRequest(model_spec={"name": "burgers", "signature_name": "serving_default"})
     for name, values in POINTS.items():
         request.inputs[name].CopyFrom(tf.make_tensor_proto(values))
-    request = predict.PredictRequest.FromString(request.SerializeToString())
+    request = PredictRequest.FromString(request.SerializeToString())
 
     (path,) = (c.base_path for c in configs if c.name == request.model_spec.name)
     folder, key = FOLDER / Path(path).name / "1", request.model_spec.signature_name
