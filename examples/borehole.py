@@ -1,21 +1,30 @@
 """Estimate the ground's conductivity and a borehole's resistance from a thermal response test.
 
-The logger's file has a header line, semicolons and decimal commas. Its first two columns are
+The logger's file has semicolons and decimal commas, by default. Its first two columns are
 seconds since heating began and the fluid's mean temperature in °C. The defaults describe a test
 at Linz (Linz.csv in the pyTRT project): give your own site's values.
 """
 
-import pandas as pd
 import sympy as sp
 from common import options, panels, positive, save, solve
+from pumping_test import FORMAT_HINT, add_format_options, as_numbers, read_cells
 
 import keras_pinn_uq as pq
 
 RATE, RADIUS, GROUND, CAPACITY = 47.94, 0.0665, 11.7, 2.3e6
 
 
-def read(path):
-    return pd.read_csv(path, sep=";", decimal=",", usecols=[0, 1], dtype=float)
+def read(path, separator=";", decimal=",", skip_rows=0, encoding="utf-8-sig"):
+    log = as_numbers(read_cells(path, separator, skip_rows, encoding).iloc[:, :2], decimal)
+    if log.shape[1] < 2:
+        raise ValueError(f"expected two columns, seconds and °C; {FORMAT_HINT}")
+    for cause, wrong in [
+        ("time runs backwards", log[0].diff() < 0),
+        ("the second column is no fluid's temperature in °C", (log[1] - 50).abs() > 100),
+    ]:
+        if wrong.any():
+            raise ValueError(f"reading {wrong.argmax() + 1}: {cause}.")
+    return log
 
 
 def problem(log, independent=False, rate=RATE, radius=RADIUS, ground=GROUND, capacity=CAPACITY):
@@ -45,11 +54,13 @@ def main(argv=None):
     add("--radius", type=positive, default=RADIUS, help="in m; default: %(default)g")
     add("--ground", type=float, default=GROUND, help="at rest, in °C; default: %(default)g")
     add("--capacity", type=positive, default=CAPACITY, help="in J/m³K; default: %(default)g")
+    add_format_options(parser, ";", ",")
     args = parser.parse_args(argv)
     site = args.rate, args.radius, args.ground, args.capacity
     try:
-        test = problem(read(args.file), args.independent, *site)
-    except (OSError, ValueError) as error:
+        log = read(args.file, args.separator, args.decimal, args.skip_rows, args.encoding)
+        test = problem(log, args.independent, *site)
+    except ValueError as error:
         raise SystemExit(f"error: {args.file}: {error}") from error
     model = solve(test, args)
     figure, (left, right) = panels(1, 2)

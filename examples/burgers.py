@@ -1,5 +1,11 @@
 """Solve Burgers' equation through its shock, and print how wrong the answer may be."""
 
+import os
+
+# TensorFlow reads these when it is imported. They hide its start-up lines.
+os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "0")
+
 import sympy as sp
 
 import keras_pinn_uq as pq
@@ -17,5 +23,5 @@ problem = pq.Problem(
 )
 
 model = pq.PINN(problem, seed=0)
-model.fit(verbose=2)
+model.fit()
 print(model.report())

@@ -1,7 +1,12 @@
 """What the short examples share: their options, the fit, and maps of a field."""
 
 import argparse
+import os
 from pathlib import Path
+
+# TensorFlow reads these when it is imported. They hide its start-up lines.
+os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "0")
 
 import numpy as np
 from matplotlib.backend_bases import FigureCanvasBase
@@ -44,7 +49,7 @@ def options(description, figure):
 
 def solve(problem, args):
     model = pq.PINN(problem, seed=0)
-    model.fit(tolerance=args.tolerance, epochs=args.epochs, verbose=2)
+    model.fit(tolerance=args.tolerance, epochs=args.epochs)
     print(model.report())
     return model
 

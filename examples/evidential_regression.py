@@ -1,5 +1,11 @@
 """Evidential regression in a plain Keras model: noise that grows with x, and no equation."""
 
+import os
+
+# TensorFlow reads these when it is imported. They hide its start-up lines.
+os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "0")
+
 import keras
 import numpy as np
 

@@ -1,5 +1,11 @@
 """The probability that a heated rod passes a temperature limit anywhere along its length."""
 
+import os
+
+# TensorFlow reads these when it is imported. They hide its start-up lines.
+os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "0")
+
 import numpy as np
 import sympy as sp
 import tensorflow_probability as tfp

@@ -6,7 +6,12 @@ one printed in the paper. Unlike their code, we put no penalty on u leaving its 
 each of our two boundary terms is a mean of its own.
 """
 
+import os
 from typing import Any, NamedTuple
+
+# TensorFlow reads these when it is imported. They hide its start-up lines.
+os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "0")
 
 import keras
 import matplotlib.pyplot as plt

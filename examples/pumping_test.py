@@ -3,11 +3,17 @@
     python examples/pumping_test.py near.txt far.txt --distances 30 90 --rate 788
 
 Each file has two columns: minutes since pumping began, and the change of head in metres (negative
-as the water falls). A # starts a comment. With no files, a test is simulated.
+as the water falls). Columns are split at spaces or tabs, a # starts a comment, and a header is
+passed over. With no files, a test is simulated.
 """
 
 import argparse
+import os
 from pathlib import Path
+
+# TensorFlow reads these when it is imported. They hide its start-up lines.
+os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "0")
 
 import numpy as np
 import pandas as pd
@@ -22,6 +28,8 @@ MINUTES_PER_DAY = 1440
 SIMULATED_T, SIMULATED_S, SIMULATED_RATE = 250.0, 3e-4, 600.0
 COLOURS = ["#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9"]  # Okabe and Ito
 MARKERS = "os^Dv"
+MOST_COLUMNS = 64
+FORMAT_HINT = "see --separator, --decimal, --skip-rows and --encoding."
 
 
 def build_problem(readings, rate, independent):
@@ -68,25 +76,44 @@ def straight_line_estimate(readings, rate):
     return transmissivity, 2.25 * transmissivity * np.exp(-intercept / slope)
 
 
-def read_piezometer(path, separator=r"\s+", decimal=".", skip_rows=0):
+def read_cells(path, separator, skip_rows=0, encoding="utf-8-sig"):
+    """A logger's file as text cells, less its comments, title, header and empty rows."""
+    options = {"sep": separator, "skiprows": skip_rows, "comment": "#", "skipinitialspace": True}
+    options |= {"encoding": encoding, "encoding_errors": "replace"}  # numbers are plain ASCII
+    try:
+        cells = pd.read_csv(path, names=range(MOST_COLUMNS), dtype=str, **options)
+    except OSError as error:
+        raise ValueError(error.strerror or str(error)) from error
+    except (ValueError, LookupError) as error:
+        raise ValueError(f"{str(error).strip()}; {FORMAT_HINT}") from error
+    cells = cells.apply(lambda column: column.str.strip()).replace("", np.nan).dropna(how="all")
+    numeric = cells[[0, 1]].apply(lambda column: column.str.match(r"[-+−]?[.,]?\d", na=False))
+    numeric = numeric.astype(bool)
+    # A first reading whose time is mistyped must not pass for a header.
+    cells = cells[(numeric[0] | (numeric[1] & cells[2].isna())).cummax()]
+    if cells.empty:
+        raise ValueError(f"no line starts with a number; {FORMAT_HINT}")
+    return cells.loc[:, : max(cells.dropna(axis=1, how="all").columns)].reset_index(drop=True)
+
+
+def as_numbers(cells, decimal):
+    """The other mark may be one for thousands, so it is never taken for a decimal mark."""
+    swapped = str.maketrans({",": ".", ".": ",", "−": "-"} if decimal == "," else {"−": "-"})
+    numbers = cells.apply(lambda column: pd.to_numeric(column.str.translate(swapped), "coerce"))
+    for row, column in np.argwhere(numbers.isna() & cells.notna())[:1]:
+        raise ValueError(
+            f"reading {row + 1}: {cells.iat[row, column]!r} is not a number with the decimal mark "
+            f"'{decimal}'; {FORMAT_HINT}"
+        )
+    return numbers.astype(float)
+
+
+def read_piezometer(path, separator=r"\s+", decimal=".", skip_rows=0, encoding="utf-8-sig"):
     """One file as columns `t` (days) and `drawdown` (m), less any reading at time zero."""
     try:
-        table = pd.read_csv(
-            path,
-            sep=separator,
-            decimal=decimal,
-            skiprows=skip_rows,
-            comment="#",
-            header=None,
-            dtype=float,
-        )
-    except OSError as error:
-        raise ValueError(f"{path}: {error.strerror or error}") from error
+        table = as_numbers(read_cells(path, separator, skip_rows, encoding), decimal)
     except ValueError as error:
-        raise ValueError(
-            f"{path}: {str(error).strip()}. Expected UTF-8 text with two columns of numbers; "
-            "see --separator, --decimal and --skip-rows."
-        ) from error
+        raise ValueError(f"{path}: {error}") from error
     if table.shape[1] != 2:
         raise ValueError(f"{path}: expected 2 columns, minutes and head; found {table.shape[1]}.")
     minutes, head = table.to_numpy().T
@@ -139,6 +166,14 @@ def positive(text):
     return float(text)
 
 
+def add_format_options(parser, separator, decimal):
+    add = parser.add_argument
+    add("--separator", default=separator, help="between columns; default: %(default)s")
+    add("--decimal", default=decimal, choices=".,", metavar="MARK", help="default: %(default)s")
+    add("--skip-rows", type=int, default=0, metavar="N", help="of a title that starts with a digit")
+    add("--encoding", default="utf-8-sig", help="such as utf-16; default: UTF-8")
+
+
 def parse_arguments(argv):
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
@@ -149,9 +184,7 @@ def parse_arguments(argv):
     add("--rate", type=positive, help="pumping rate in m³/d; required with files")
     add("--figure", type=Path, default="pumping_test.png", help="default: %(default)s")
     add("--independent", action="store_true", help="take successive errors to be uncorrelated")
-    add("--separator", default=r"\s+", help="between columns; default: spaces or tabs")
-    add("--decimal", default=".", choices=".,", metavar="MARK", help="a point (default) or comma")
-    add("--skip-rows", type=int, default=0, metavar="N", help="title and header lines to skip")
+    add_format_options(parser, r"\s+", ".")
     args = parser.parse_args(argv)
     if args.files and (args.rate is None or len(args.distances or []) != len(args.files)):
         parser.error("files need --rate, and --distances with one distance per file")
@@ -168,9 +201,8 @@ def main(argv=None):
     args = parse_arguments(argv)
     rate, distances = args.rate or SIMULATED_RATE, args.distances or [25.0, 80.0]
     if args.files:
-        tables = (
-            read_piezometer(f, args.separator, args.decimal, args.skip_rows) for f in args.files
-        )
+        layout = args.separator, args.decimal, args.skip_rows, args.encoding
+        tables = (read_piezometer(path, *layout) for path in args.files)
     else:
         print(
             f"No files given: simulating a test with T = {SIMULATED_T:g} m²/d, S = {SIMULATED_S:g}."
@@ -189,7 +221,7 @@ def main(argv=None):
         minutes = t * MINUTES_PER_DAY
         print(f"{len(t)} readings at {r:g} m, from {minutes.min():g} to {minutes.max():g} min")
     model = pq.PINN(problem, seed=0)
-    model.fit(verbose=2)
+    model.fit()
     report = model.report()
     print(report, end="\n\n")
 

@@ -5,6 +5,12 @@ Physics-Informed Neural Networks". -u'' = f on [-1, 1] is known only through noi
 and of both ends. The noise levels here are ours, so only the rankings compare with the paper's.
 """
 
+import os
+
+# TensorFlow reads these when it is imported. They hide its start-up lines.
+os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "0")
+
 import keras
 import matplotlib.pyplot as plt
 import numpy as np

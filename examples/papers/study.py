@@ -76,7 +76,7 @@ def _read(path):
         try:
             row = json.loads(line)
             rows.append({name: row[name] for name in KEY} | row)
-        except (ValueError, KeyError, TypeError):
+        except ValueError, KeyError, TypeError:
             raise SystemExit(f"{path}: line {number} is not the result of a fit.") from None
     return rows
 

@@ -3,6 +3,8 @@
 import os
 import re
 import runpy
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -78,10 +80,15 @@ def test_oude_korendijk_matches_the_theis_fit(pumping, tmp_path, capsys):
             "min;m\n" + READINGS.replace(" ", ";").replace(".", ","),
             {"separator": ";", "decimal": ",", "skip_rows": 1},
         ),
+        ("Test of well 7, north field\n\ntime head\n" + READINGS, {}),
+        (
+            "at 12 \udcb0C;;\n" + READINGS.replace(" ", ";").replace("\n", ";\n;;\n"),
+            {"separator": ";"},
+        ),
     ],
 )
 def test_files_are_read_as_days_and_drawdown(pumping, tmp_path, text, options):
-    (path := tmp_path / "well.txt").write_bytes(text.encode())
+    (path := tmp_path / "well.txt").write_bytes(text.encode(errors="surrogateescape"))
     table = pumping["read_piezometer"](path, **options)
     np.testing.assert_allclose(table.t * 1440, [1, 2.5, 5, 10])
     np.testing.assert_allclose(table.drawdown, [0.1, 0.2, 0.3, 0.4])
@@ -91,8 +98,9 @@ def test_files_are_read_as_days_and_drawdown(pumping, tmp_path, text, options):
     ("text", "cause"),
     [
         (None, "No such file"),
-        ("", "No columns"),
-        ("time head\n" + READINGS, "'time'.*--skip-rows"),
+        ("", "no line starts with a number"),
+        ("2024 test\n" + READINGS, "'test'.*--skip-rows"),
+        ("l.5 -0.05\n" + READINGS, "'l.5'"),
         (READINGS.replace(".", ","), "--decimal"),
         (READINGS.replace("\n", " 7\n"), "found 3"),
         (READINGS + "20\n", "reading 5.*missing"),
@@ -124,3 +132,12 @@ def test_bad_arguments_fail_before_the_fit(pumping, capsys, arguments, cause):
     with pytest.raises(SystemExit):
         pumping["main"](arguments.split())
     assert cause in capsys.readouterr().err
+
+
+def test_the_first_run_can_be_read_at_a_glance(tmp_path):
+    clean = {name: value for name, value in os.environ.items() if not name.startswith("TF_")}
+    command = [sys.executable, ROOT / "examples/pumping_test.py"]
+    done = subprocess.run(command, cwd=tmp_path, env=clean, capture_output=True, text=True)
+    assert (done.returncode, done.stderr) == (0, "")
+    assert len(done.stdout.splitlines()) <= 30
+    assert done.stdout.count("Fitting") == 1

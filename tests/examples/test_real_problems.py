@@ -45,7 +45,26 @@ def test_an_example_reports_and_draws(name, arguments, expected, logger_file, ca
     assert np.ptp(imread("drawn.png")[..., :3], axis=-1).mean() > 0.005  # colour, not bare axes
 
 
-@pytest.mark.parametrize("text", ["t,T\n60,12.5\n", "t;T\n60;warm\n", "t;T\n", ""])
+@pytest.mark.parametrize(
+    "content",
+    [
+        "t [s];T [°C]\r\n60;12,5\r\n120;13\r\n".encode("cp1252"),
+        b"t;T;;\n60;12,5;;\n;;;\n120;13;;\n",
+        b"t;T\n60;12,5;\n120;13;\n",
+        b"60;12,5\n120;13\n",
+        b"60;12,5;pump on\n120;13\n",
+    ],
+)
+def test_a_loggers_habits_change_nothing(content):
+    Path("log.csv").write_bytes(content)
+    log = importlib.import_module("borehole").read("log.csv")
+    np.testing.assert_array_equal(log, [[60, 12.5], [120, 13]])
+
+
+@pytest.mark.parametrize(
+    "text",
+    ["t;T\n1.200;13\n", "n;t;T\n1;600;13\n", "t,T\n60,12.5\n", "t;T\n60;warm\n", "t;T\n", ""],
+)
 def test_the_borehole_refuses_another_format(text):
     Path("log.csv").write_text(text)
     with pytest.raises(SystemExit, match=r"error: log\.csv: "):
