@@ -87,10 +87,10 @@ def read_cells(path, separator, skip_rows=0, encoding="utf-8-sig"):
     except (ValueError, LookupError) as error:
         raise ValueError(f"{str(error).strip()}; {FORMAT_HINT}") from error
     cells = cells.apply(lambda column: column.str.strip()).replace("", np.nan).dropna(how="all")
-    numeric = cells[[0, 1]].apply(lambda column: column.str.match(r"[-+−]?[.,]?\d", na=False))
-    numeric = numeric.astype(bool)
+    numeric = cells.apply(lambda column: column.str.match(r"[-+−]?[.,]?\d", na=False)).astype(bool)
     # A first reading whose time is mistyped must not pass for a header.
-    cells = cells[(numeric[0] | (numeric[1] & cells[2].isna())).cummax()]
+    mistyped = numeric[1] & (numeric | cells.isna()).iloc[:, 2:].all(axis=1)
+    cells = cells[(numeric[0] | mistyped).cummax()]
     if cells.empty:
         raise ValueError(f"no line starts with a number; {FORMAT_HINT}")
     return cells.loc[:, : max(cells.dropna(axis=1, how="all").columns)].reset_index(drop=True)

@@ -310,6 +310,18 @@ class PINN(keras.Model):
         with replacing(Path(filepath)) as temporary:
             super().save_weights(temporary)
 
+    def load_weights(self, filepath: str | os.PathLike[str], *args: Any, **kwargs: Any) -> None:
+        """As in Keras, but a file that does not fit leaves the model as it was."""
+        variables = [*self.variables, *self.optimizer.variables]
+        before = [variable.numpy() for variable in variables]
+        try:
+            super().load_weights(filepath, *args, **kwargs)
+        except BaseException as error:
+            for variable, value in zip(variables, before, strict=True):
+                variable.assign(value)
+            error.add_note("The model is unchanged. Are the fields, unknowns and network the same?")
+            raise
+
     def export(
         self, filepath: str | os.PathLike[str], outputs: Mapping[str, Any] | None = None
     ) -> None:

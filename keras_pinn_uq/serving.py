@@ -117,7 +117,10 @@ def export(engine: Engine, path: str | os.PathLike[str], outputs: Mapping[str, A
     module.captured = list({id(v): v for f in functions.values() for v in f.variables}.values())
     options = tf.saved_model.SaveOptions(experimental_custom_gradients=False)
     with replacing_folder(Path(path), ENTRIES) as folder:
-        tf.saved_model.save(module, os.fspath(folder), signatures=functions, options=options)
+        try:
+            tf.saved_model.save(module, os.fspath(folder), signatures=functions, options=options)
+        except tf.errors.OpError as error:
+            raise OSError(f"{path} could not be written: {error.message}") from error
         _name_inputs(folder / GRAPH, inputs)
         (folder / FINGERPRINT).unlink()  # it is of the graph as it was before
         fingerprinting_utils.write_fingerprint(os.fspath(folder))

@@ -22,11 +22,6 @@ def _acot(x: Tensor) -> Tensor:
     return tf.atan2(side, side * x)
 
 
-def _sinc(x: Tensor) -> Tensor:
-    away = tf.where(x == 0, tf.ones_like(x), x)
-    return tf.where(x == 0, 1 - x * x / 6, tf.sin(away) / away)
-
-
 OPERATIONS: dict[type, Callable[..., Tensor]] = {
     sp.Add: _fold(operator.add),
     sp.Mul: _fold(operator.mul),
@@ -48,7 +43,6 @@ OPERATIONS: dict[type, Callable[..., Tensor]] = {
     sp.acot: _acot,
     sp.asec: lambda x: tf.acos(1 / x),
     sp.acsc: lambda x: tf.asin(1 / x),
-    sp.sinc: _sinc,
     sp.sinh: tf.sinh,
     sp.cosh: tf.cosh,
     sp.tanh: tf.tanh,

@@ -5,15 +5,14 @@ from sympy.core.assumptions import assumptions
 
 from .unknown import Unknown
 
-_USUAL = ("integer", "positive", "negative", "nonnegative", "nonpositive", "imaginary")
-
 
 def check(part: sp.Expr, low: float, high: float) -> None:
     """Refuse a symbol or function that is assumed to be what some value in (low, high) is not."""
     sign = "positive" if low >= 0 else "negative" if high <= 0 else "real"
     true, assumed = assumptions(sp.Dummy(**{sign: True})), assumptions(part)
     if false := [fact for fact, value in assumed.items() if true.get(fact) != value]:
-        fact = next((fact for fact in _USUAL if fact in false and assumed[fact]), min(false))
+        # The one that was typed is the one from which most of the others follow.
+        fact = max(false, key=lambda f: (len(assumptions(sp.Dummy(**{f: assumed[f]}))), -len(f)))
         raise ValueError(
             f"'{part.name}' was created with {fact}={assumed[fact]}, but takes real values in "
             f"[{low:g}, {high:g}]. SymPy simplifies by that assumption, which can change the "

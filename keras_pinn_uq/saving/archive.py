@@ -66,14 +66,19 @@ def from_config(config: Mapping[str, Any]) -> Saved:
     try:
         terms = config["problem"]["terms"]
         problem = problem_from_config(config["problem"])
+        networks = {tuple(f): object_from_config(net, keras.Layer) for f, net in config["networks"]}
+        if sorted(field for fields in networks for field in fields) != sorted(problem.fields):
+            raise TypeError("each field needs one network")
+        if type(config["seed"]) is not int or type(config["scale"]) is not bool:
+            raise TypeError("the seed must be an integer, and the scale true or false")
         return Saved(
             problem,
-            {tuple(f): object_from_config(net, keras.Layer) for f, net in config["networks"]},
+            networks,
             Plan(
                 {field: from_tree(tree) for field, tree in config["exact_parts"]},
                 [from_tree(tree) for tree in config["features"]],
                 [from_tree(tree) for tree in config["added"]],
-                config["clock"] and Clock(problem.domain, *config["clock"]),
+                None if config["clock"] is None else Clock(problem.domain, *config["clock"]),
             ),
             [term["name"] for term in terms if term.get("count", 0) > INLINE],
         )

@@ -34,7 +34,7 @@ TABLE_CLUES = 64
 _STEEP_AT_ZERO = (
     *(sp.Heaviside, sp.sign, sp.Abs, sp.log),
     *(sp.tanh, sp.sech, sp.cosh, sp.erf, sp.erfc, sp.atan),
-    *(sp.coth, sp.csch, sp.acot, sp.acsch, sp.sinc),
+    *(sp.coth, sp.csch, sp.acot, sp.acsch, sp.atan2),
 )
 
 
@@ -137,6 +137,9 @@ def _clues(problem: Problem, node: sp.Basic) -> Iterator[sp.Expr]:
         yield size(node.args[0])
     elif isinstance(node, sp.Min | sp.Max):
         yield from (size(a - b) for a, b in itertools.pairwise(node.args))
+    elif isinstance(node, sp.floor | sp.ceiling | sp.Mod):
+        periods = node.args[0] / node.args[1] if isinstance(node, sp.Mod) else node.args[0]
+        yield size(sp.sin(sp.pi * periods, evaluate=False))
     elif isinstance(node, sp.exp):
         yield -node.args[0]
     elif isinstance(node, sp.Pow) and not node.exp.is_number:

@@ -132,9 +132,7 @@ def test_an_ansatz_with_a_kink_is_refused_by_name():
         pq.PINN(rod(ansatz={u: (0.5 - abs(x - 0.5)) * u}))
 
 
-@pytest.mark.parametrize(
-    "name", ["csch", "acot", "asec", "acsc", "acoth", "acsch", "sinc", "asech"]
-)
+@pytest.mark.parametrize("name", ["csch", "acot", "asec", "acsc", "acoth", "acsch", "asech"])
 def test_the_rarer_functions_and_their_slopes_agree_with_sympy(name):
     form, points = getattr(sp, name)(x), [0.3, 0.8] if name == "asech" else [-2.5, 1.5]
     for expression in (form, form.diff(x)):

@@ -17,6 +17,7 @@ from tensorflow_serving.apis.prediction_log_pb2 import PredictionLog
 import keras_pinn_uq as pq
 from keras_pinn_uq import serving
 from keras_pinn_uq.saving.atomic import replacing_folder
+from tests.saving import models
 
 
 def decay(rate=1, name="x", seed=0):
@@ -158,3 +159,17 @@ def test_saving_over_a_file_keeps_its_mode(model, tmp_path, name):
     (model.save if name == "a.keras" else model.save_weights)(path)
     assert stat.S_IMODE(path.stat().st_mode) == 0o600
     assert path.stat().st_size
+
+
+def test_weights_that_do_not_fit_change_nothing(model, tmp_path):
+    pq.PINN(models.decay(), seed=1).save_weights(tmp_path / "a.weights.h5")
+    before = model.get_weights()
+    with pytest.raises(ValueError, match="unchanged"):
+        model.load_weights(tmp_path / "a.weights.h5")
+    np.testing.assert_equal(model.get_weights(), before)
+
+
+@pytest.mark.parametrize("key", ["clock", "networks", "seed", "problem"])
+def test_a_damaged_configuration_is_called_that(model, key):
+    with pytest.raises(ValueError, match="damaged"):
+        pq.PINN.from_config(model.get_config() | {key: []})

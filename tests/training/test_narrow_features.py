@@ -166,3 +166,23 @@ def test_repeating_layers_are_refused_with_the_cause():
     }
     with pytest.raises(ValueError, match=r"'heat'.*Mod"):
         pq.PINN(pq.Problem(rod, terms))
+
+
+@pytest.mark.parametrize(
+    "pulse",
+    [
+        sp.floor(x + 0.7) - sp.floor(x + 0.69999),
+        sp.ceiling(x - 0.3) - sp.ceiling(x - 0.30001),
+        sp.Mod(x - 0.30001, 1) - sp.Mod(x - 0.3, 1) + 1e-5,
+    ],
+)
+def test_a_pulse_made_of_rounding_is_not_passed_over(pulse):
+    line, w = pq.Box({x: (0, 1)}), sp.Function("w")(x)
+    terms = {
+        "dose": pq.Equation(w.diff(x), 1 + 1e5 * pulse),
+        "at": pq.Equation(w, 0, line.at(x, 0)),
+    }
+    model = pq.PINN(pq.Problem(line, terms), seed=0)
+    model.fit(epochs=3, verbose=0)
+    low, high = model.interval(w, [1])
+    assert low < 2 < high
