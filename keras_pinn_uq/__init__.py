@@ -2,6 +2,7 @@
 
 from . import (
     callbacks,
+    derivatives,
     distributions,
     layers,
     likelihoods,
@@ -14,6 +15,7 @@ from . import (
 from .domains import Axis, Box, Disc, PointCloud, Polygon
 from .exceptions import ConvergenceWarning, ExtrapolationWarning
 from .model import PINN
+from .physics import PhysicsModel
 from .problem import Equation, Observed, Problem, Residual, Table, Unknown, normal_derivative
 
 __version__ = "0.1.0"
@@ -27,6 +29,7 @@ __all__ = [
     "Equation",
     "ExtrapolationWarning",
     "Observed",
+    "PhysicsModel",
     "PointCloud",
     "Polygon",
     "Problem",
@@ -34,6 +37,7 @@ __all__ = [
     "Table",
     "Unknown",
     "callbacks",
+    "derivatives",
     "distributions",
     "layers",
     "likelihoods",

@@ -1,16 +1,31 @@
 """Array aliases, and the one conversion of users' numbers to float64."""
 
+import contextlib
 from collections import deque
+from collections.abc import Iterator
 from typing import Any
 
+import keras
 import numpy as np
 import pandas as pd
+import tensorflow as tf
 from numpy.typing import NDArray
 
 type Array = NDArray[Any]
 type Tensor = Any  # TensorFlow ships no type information
+type Coefficient = float | keras.Variable | tf.Variable
 
 MAX_NESTING = 32
+
+
+@contextlib.contextmanager
+def naming(subject: str) -> Iterator[None]:
+    """Prefix errors about the user's input with what they concern."""
+    try:
+        yield
+    except (TypeError, ValueError) as error:
+        kind = TypeError if isinstance(error, TypeError) else ValueError
+        raise kind(f"{subject}: {error}").with_traceback(error.__traceback__) from None
 
 
 def as_numbers(values: Any, what: str) -> Array:
@@ -63,6 +78,40 @@ def as_number(value: Any, what: str) -> float:
     if array.size != 1 or not np.isfinite(array).all():
         raise ValueError(f"{what} must be one finite number. Received: {value!r}")
     return float(array.item())
+
+
+def as_coefficient(value: Any, what: str) -> Coefficient:
+    """A number that is not negative. A variable stays one, so that its changes are followed."""
+    number = as_number(value, what)
+    if number < 0:
+        raise ValueError(f"{what} must not be negative. Received: {number}")
+    return value if isinstance(value, keras.Variable | tf.Variable) else number
+
+
+def value_of(coefficient: Coefficient) -> float:
+    return as_number(coefficient, "A coefficient")
+
+
+def coefficient_as(coefficient: Coefficient, dtype: Any) -> Tensor:
+    """A scalar. `tf.cast` alone would round a Python float to float32."""
+    return tf.reshape(tf.cast(tf.convert_to_tensor(coefficient, dtype_hint=dtype), dtype), [])
+
+
+def refuse_variables(values: Any, what: str) -> None:
+    """Where a number is read once, a variable would look trained or followed, and be neither."""
+    kinds = keras.Variable | tf.Variable
+    for value in tf.nest.flatten(values) if not isinstance(values, np.ndarray) else ():
+        if isinstance(value, kinds) or getattr(value, "variables", None):
+            raise TypeError(
+                f"{what} holds a variable, which would be neither trained nor followed. Give a "
+                "number; to learn it, use an Unknown, or `scale=None` for a noise's scale."
+            )
+
+
+def check_level(level: float) -> float:
+    if not 0 < level < 1:
+        raise ValueError(f"`level` is a probability, such as 0.95. Received: {level}")
+    return float(level)
 
 
 def refuse_rows(bad: Array, values: Array, what: str) -> None:

@@ -5,12 +5,15 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
+import tensorflow as tf
 import threadpoolctl
 
 from .exceptions import NotFiniteError
+from .graphs import untraced
 from .inference import Assessment
 from .inference.posterior import Posterior
 from .likelihoods import SquaredError
+from .noise import with_own_network
 from .objective import Objective
 from .problem import Problem
 from .problem.problem import Term
@@ -41,6 +44,7 @@ class Engine:
         plan: Plan | None = None,
     ) -> None:
         self.problem, self.networks = problem, networks
+        problem.terms = {name: with_own_network(term) for name, term in problem.terms.items()}
         given = [term.likelihood for term in problem.terms.values()]
         # As in the papers: a first-order optimizer then minimises the plain sum of the losses.
         self.plain = any(getattr(each, "objective", None) for each in given) or all(
@@ -93,9 +97,35 @@ class Engine:
             self.stored = self.digest(), lambda layout: found
         return self.stored[1](self.trial.layout())
 
+    def queried_posterior(self) -> Posterior:
+        """A graph holds the posterior as constants, so it must not outlive the weights."""
+        posterior = untraced(self.posterior)
+        if not tf.executing_eagerly():
+            message = "The model has changed since this query was traced. Trace it again."
+            state = posterior.state
+            tf.debugging.assert_equal(state.layout.gather(), state.vector.numpy(), message)
+        return posterior
+
+    def write_heads(self) -> None:
+        """Give each evidential head its fitted weights. No field changes, so the verdict stands."""
+        noises = self.objective.noises
+        if not any(noise.head_field and not noise.likelihood.objective for noise in noises):
+            return
+        status, layout = self.progress.read(), self.trial.layout()
+        current = status.checksum == checksum(layout.read())
+        for index, (weights, _) in self.posterior().heads.items():
+            layer, columns = noises[index].head_layer, noises[index].head_columns
+            for variable, values in ((layer.kernel, weights[:-1]), (layer.bias, weights[-1])):
+                whole = variable.numpy()
+                whole[..., columns] = values
+                variable.assign(whole if layer.trainable else variable)
+        if current:
+            status.checksum = checksum(layout.read())
+            self.progress.write(status)
+
     def distribution(self, quantity: Any, points: Any, joint: bool) -> Any:
         return self.queries.describe(
-            *self.queries.parse_all(quantity, points, joint), self.posterior()
+            *self.queries.parse_all(quantity, points, joint), self.queried_posterior()
         )
 
     def verdict(self) -> Verdict:

@@ -5,9 +5,12 @@ import functools
 import itertools
 import logging
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import tensorflow as tf
+
+from .private import could_possibly_record
 
 SMALL = 1000  # operations
 
@@ -73,6 +76,17 @@ def any_size(*ranks: int) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
         return functools.wraps(function)(lambda *tensors: traced()(*tensors))
 
     return decorate
+
+
+def untraced[T](function: Callable[[], T]) -> T:
+    """Call it outside any graph, and unseen by any tape. Both belong to one thread.
+
+    `tf.init_scope` would also stop the tapes that the function opens for itself.
+    """
+    if tf.executing_eagerly() and not could_possibly_record():
+        return function()
+    with ThreadPoolExecutor(1) as pool:
+        return pool.submit(function).result()
 
 
 @contextlib.contextmanager

@@ -1,13 +1,15 @@
 """Negative log-likelihoods as Keras losses. They work in any Keras model."""
 
+import math
 from collections.abc import Callable
 from typing import Any
 
 import keras
+import numpy as np
 import tensorflow as tf
 import tensorflow_probability as tfp
 
-from .arrays import Tensor, as_number
+from .arrays import Coefficient, Tensor, as_coefficient, coefficient_as, value_of
 from .distributions import NormalInverseGamma
 
 REGULARIZERS = ("amini", "meinert")
@@ -28,76 +30,129 @@ def evidential_terms(
     """
     _check_regularizer(regularizer)
     output = tf.convert_to_tensor(output, dtype_hint=tf.float64)
-    # In float32 the Student-t's gradient in its degrees of freedom is wrong above about 100.
+    # In float32, the gradient in alpha is lost to cancellation above about 100.
     evidence = NormalInverseGamma.from_output(tf.cast(output, tf.float64))
-    law = evidence.predictive()
-    targets = _paired(y_true, evidence.gamma.shape, tf.shape(evidence.gamma), tf.float64)
-    error = targets - evidence.gamma
-    size = tf.abs(error) if regularizer == "amini" else tf.square(error / law.scale)
-    penalty = size * (2 * evidence.nu + evidence.alpha)
-    return tf.cast(-law.log_prob(targets), output.dtype), tf.cast(penalty, output.dtype)
+    gamma, nu, alpha, beta = evidence.gamma, evidence.nu, evidence.alpha, evidence.beta
+    error = _paired(y_true, gamma.shape, tf.shape(gamma), tf.float64) - gamma
+    width = 2 * beta * (1 + 1 / nu)  # Omega / nu
+    nll = (alpha + 0.5) * tf.math.log1p(tf.square(error) / width) + tf.math.log(np.pi * width) / 2
+    nll += _log_gamma_ratio(alpha)
+    size = tf.abs(error) if regularizer == "amini" else 2 * alpha * tf.square(error) / width
+    return tf.cast(nll, output.dtype), tf.cast(size * (2 * nu + alpha), output.dtype)
 
 
-class _Float64Loss(keras.losses.Loss):
-    """Keras would round predictions and targets to float32 before `call` sees them."""
+def _log_gamma_ratio(alpha: Tensor) -> Tensor:
+    """log Gamma(alpha) - log Gamma(alpha + 1/2), to 1e-13, at a fraction of `lgamma`'s cost.
+
+    The recurrence takes alpha up by 12, to where the asymptotic series holds.
+    """
+    ratio = math.prod((1 + 0.5 / (alpha + k) for k in range(1, 12)), start=1 + 0.5 / alpha)
+    inverse, series = 1 / (alpha + 12), 0.0
+    for coefficient in (31 / 18432, -17 / 14336, 1 / 640, -1 / 192, 1 / 8):
+        series = series * inverse * inverse + coefficient
+    return tf.math.log(ratio * tf.sqrt(inverse)) + series * inverse
+
+
+class DistributionLoss(keras.losses.Loss):
+    """A loss that reads a network's output as a law. It computes in float64 by default."""
+
+    columns_per_target: int | None = None  # if the output is blocks of equal width, means first
 
     def __init__(self, dtype: Any = None, **kwargs: Any) -> None:
         super().__init__(dtype=dtype or "float64", **kwargs)
+
+    def distribution(self, output: Tensor) -> tfp.distributions.Distribution:
+        """The law of a new target, for a network's `output`."""
+        return self._distribution(
+            tf.cast(tf.convert_to_tensor(output, dtype_hint=self.dtype), self.dtype)
+        )
+
+    def _distribution(self, output: Tensor) -> tfp.distributions.Distribution:
+        raise NotImplementedError
 
     def get_config(self) -> dict[str, Any]:
         return super().get_config() | {"dtype": self.dtype}
 
 
 @keras.saving.register_keras_serializable("keras_pinn_uq")
-class EvidentialRegression(_Float64Loss):
+class EvidentialRegression(DistributionLoss):
     """NLL + coefficient * regulariser, for a model that ends in `layers.NormalInverseGamma`.
 
     `evidential_terms` gives both formulas. Several targets are averaged.
+
+    Args:
+        coefficient: a number, or a `keras.Variable` that a callback may change.
+        regularizer: "amini" or "meinert".
+
+    Example:
+        >>> loss = pq.losses.EvidentialRegression()
+        >>> loss.distribution(np.array([[0.0, 1, 2, 1]])).df.numpy()
+        array([[4.]])
     """
 
+    columns_per_target = 4
+
     def __init__(
-        self, coefficient: float = 0.01, regularizer: str = "amini", **kwargs: Any
+        self, coefficient: Coefficient = 0.01, regularizer: str = "amini", **kwargs: Any
     ) -> None:
         super().__init__(**kwargs)
         _check_regularizer(regularizer)
-        self.coefficient, self.regularizer = as_number(coefficient, "`coefficient`"), regularizer
-        if self.coefficient < 0:
-            raise ValueError(f"`coefficient` must not be negative. Received: {coefficient}")
+        self.coefficient, self.regularizer = (
+            as_coefficient(coefficient, "`coefficient`"),
+            regularizer,
+        )
+
+    def _distribution(self, output: Tensor) -> tfp.distributions.StudentT:
+        return NormalInverseGamma.from_output(output).predictive()
 
     def call(self, y_true: Tensor, y_pred: Tensor) -> Tensor:
         nll, penalty = evidential_terms(y_true, y_pred, self.regularizer)
-        return tf.reduce_mean(nll + self.coefficient * penalty, -1)
+        return tf.reduce_mean(nll + coefficient_as(self.coefficient, nll.dtype) * penalty, -1)
 
     def get_config(self) -> dict[str, Any]:
-        own = {"coefficient": self.coefficient, "regularizer": self.regularizer}
+        own = {"coefficient": value_of(self.coefficient), "regularizer": self.regularizer}
         return super().get_config() | own
 
 
 @keras.saving.register_keras_serializable("keras_pinn_uq")
-class GaussianNLL(_Float64Loss):
+class GaussianNLL(DistributionLoss):
     """log(2 pi sigma²) / 2 + (y - mu)² / (2 sigma²), averaged over the targets.
 
     Predictions hold the means, then the scales, along the last axis. The scales must be
     positive, as those of a `layers.SigmaNetwork` are.
+
+    Example:
+        >>> round(float(pq.losses.GaussianNLL()([0.0], np.array([[0.0, 1.0]]))), 3)
+        0.919
     """
 
-    def call(self, y_true: Tensor, y_pred: Tensor) -> Tensor:
-        if y_pred.shape.rank == 0 or (y_pred.shape[-1] or 0) % 2:
+    columns_per_target = 2
+
+    def _distribution(self, output: Tensor) -> tfp.distributions.Normal:
+        if output.shape.rank == 0 or (output.shape[-1] or 0) % 2:
             raise ValueError(
                 "Expected predictions of shape (..., 2 * units): the means, then the scales. "
-                f"Received shape: {y_pred.shape}"
+                f"Received shape: {output.shape}"
             )
-        mean, scale = tf.split(y_pred, 2, axis=-1)
-        targets = _paired(y_true, mean.shape, tf.shape(mean), mean.dtype)
-        return -tf.reduce_mean(tfp.distributions.Normal(mean, scale).log_prob(targets), -1)
+        return tfp.distributions.Normal(*tf.split(output, 2, axis=-1))
+
+    def call(self, y_true: Tensor, y_pred: Tensor) -> Tensor:
+        law = self.distribution(y_pred)
+        return -tf.reduce_mean(law.log_prob(targets_for(law, y_true)), -1)
 
 
 @keras.saving.register_keras_serializable("keras_pinn_uq")
-class NegativeLogLikelihood(_Float64Loss):
+class NegativeLogLikelihood(DistributionLoss):
     """-make_distribution(predictions).log_prob(targets), for any TFP distribution.
 
-    The function receives float64 predictions unless `dtype` says otherwise. To save the model,
-    register the function with `keras.saving.register_keras_serializable`.
+    Args:
+        make_distribution: it receives float64 predictions unless `dtype` says otherwise. To save
+            the model, register it with `keras.saving.register_keras_serializable`.
+
+    Example:
+        >>> loss = pq.losses.NegativeLogLikelihood(tfp.distributions.Poisson)
+        >>> float(loss([0.0], np.array([[2.0]])))
+        2.0
     """
 
     def __init__(self, make_distribution: Callable[[Tensor], Any], **kwargs: Any) -> None:
@@ -109,11 +164,12 @@ class NegativeLogLikelihood(_Float64Loss):
             )
         self.make_distribution = make_distribution
 
+    def _distribution(self, output: Tensor) -> tfp.distributions.Distribution:
+        return self.make_distribution(output)
+
     def call(self, y_true: Tensor, y_pred: Tensor) -> Tensor:
-        law = self.make_distribution(y_pred)
-        shape = tf.concat([law.batch_shape_tensor(), law.event_shape_tensor()], 0)
-        targets = _paired(y_true, law.batch_shape.concatenate(law.event_shape), shape, law.dtype)
-        nll = -tf.cast(law.log_prob(targets), self.dtype)
+        law = self.distribution(y_pred)
+        nll = -tf.cast(law.log_prob(targets_for(law, y_true)), self.dtype)
         # An axis of the predictions that is still here lists targets, not samples.
         per_target = nll.shape.rank >= max(y_pred.shape.rank, 2)
         return tf.reduce_mean(nll, -1) if per_target else nll
@@ -126,6 +182,17 @@ class NegativeLogLikelihood(_Float64Loss):
     def from_config(cls, config: dict[str, Any]) -> NegativeLogLikelihood:
         function = keras.saving.deserialize_keras_object(config["make_distribution"])
         return cls(**config | {"make_distribution": function})
+
+
+def check_loss(loss: Any) -> DistributionLoss:
+    if not isinstance(loss, DistributionLoss):
+        raise TypeError(f"expected one of pq.losses, which give a distribution. Received: {loss!r}")
+    return loss
+
+
+def targets_for(law: tfp.distributions.Distribution, y_true: Tensor) -> Tensor:
+    shape = tf.concat([law.batch_shape_tensor(), law.event_shape_tensor()], 0)
+    return _paired(y_true, law.batch_shape.concatenate(law.event_shape), shape, law.dtype)
 
 
 def _check_regularizer(regularizer: str) -> None:

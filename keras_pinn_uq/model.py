@@ -12,21 +12,24 @@ from typing import Any
 import keras
 import numpy as np
 import pandas as pd
+import tensorflow as tf
 
 from . import design, memory, replicas, serving
-from .arrays import Array, Tensor
+from .arrays import Array, Tensor, naming
+from .datasets import as_arrays
 from .engine import Engine, one_blas_thread
 from .exceptions import ConvergenceWarning
 from .optimizers import LevenbergMarquardt
+from .private import BuiltModel, force_jit_compile
 from .problem import Problem
 from .problem.points import columns_of
-from .problem.problem import naming
-from .queries import Uncertainty, central_interval
+from .queries import Uncertainty, central_interval, is_traced
 from .report import Report
 from .residuals.networks import choose_networks, narrow_layers
 from .saving import archive
 from .saving.atomic import replacing
-from .training.loop import endless_dataset, watches_batches
+from .stepping import endless_dataset, minimise_monitored, watches_batches
+from .training.ignored import refuse_ignored
 from .training.progress import Verdict, store
 from .training.progress_line import ProgressLine
 from .training.settings import Settings
@@ -35,7 +38,7 @@ EPOCHS = 500
 
 
 @keras.saving.register_keras_serializable("keras_pinn_uq")
-class PINN(keras.Model):
+class PINN(BuiltModel):
     """Solves a `Problem`, and says how wrong the answer may be.
 
     Args:
@@ -111,7 +114,7 @@ class PINN(keras.Model):
             super().compile(optimizer, jit_compile=jit_compile and not shared, **kwargs)
             self.optimizer.build(self.trainable_variables)
         if shared:  # Keras refuses XLA there for the all-reduce's sake, which we keep out of it
-            self._jit_compile = self._compile_config.config["jit_compile"] = jit_compile
+            force_jit_compile(self, jit_compile)
 
     def _check_precision(self) -> None:
         if isinstance(self.optimizer, LevenbergMarquardt) and self.engine.trial.dtype != "float64":
@@ -130,7 +133,7 @@ class PINN(keras.Model):
         tolerance: float = 1e-4,
         callbacks: Sequence[Any] | None = None,
         verbose: Any = "auto",
-        validation_data: tuple[Any, Mapping[Any, Any]] | None = None,
+        validation_data: Any = None,
         validation_freq: int = 1,
         steps_per_epoch: int | None = None,
         initial_epoch: int = 0,
@@ -142,7 +145,7 @@ class PINN(keras.Model):
             epochs: a cap. An epoch is 10 steps of Levenberg-Marquardt, or 100 of any other.
             tolerance: the L2 error to aim for, relative to |u - mean u|.
             verbose: 0 for silence, 2 for each epoch's losses; by default one line of progress.
-            validation_data: `(points, {"u": values})`, logged as `val_loss`.
+            validation_data: `(points, {"u": values})`, or a dataset of them; logged as `val_loss`.
             batch_size: the number of collocation points, in all or by term. Automatic by default.
 
         Returns:
@@ -158,9 +161,15 @@ class PINN(keras.Model):
         loop.settings = Settings(tolerance, second_order, batch_size, steps, plain)
         loop.settings.check(self.engine.objective)
         memory.require(self.engine.supervisor.planner.memory_needs(loop.settings))
+        if isinstance(validation_data, tf.data.Dataset):
+            validation_data = as_arrays(validation_data)
         loop.validate = functools.partial(self._validate, validation_data, validation_freq)
         loop.validate(-1)  # bad validation data fails now, not after the first epoch
         callbacks, together = keras.tree.flatten(callbacks or []), self.steps_per_execution
+        refuse_ignored(self.engine.objective, loop.settings, callbacks)
+        minimise_monitored(callbacks)
+        noises = self.noise_networks.values()
+        cap = EPOCHS + max((network.frozen_epochs for network in noises), default=0)
         if together == 1 and not second_order and not any(map(watches_batches, callbacks)):
             self.steps_per_execution = steps
         if self.distribute_strategy.num_replicas_in_sync > 1:
@@ -175,7 +184,7 @@ class PINN(keras.Model):
             with one_blas_thread():
                 history = super().fit(
                     endless_dataset(self.distribute_strategy),
-                    epochs=EPOCHS if epochs is None else epochs,
+                    epochs=cap if epochs is None else epochs,
                     steps_per_epoch=steps,
                     callbacks=[loop, *callbacks],
                     verbose=verbose,
@@ -185,6 +194,8 @@ class PINN(keras.Model):
         finally:
             self.steps_per_execution, loop.running = together, False
             self._initial_epoch = None  # BackupAndRestore would leave it set for the next fit
+        if not loop.failure:
+            self.engine.write_heads()
         verdict = self.engine.verdict()
         ran_out = (
             epochs is None and verdict == Verdict.UNFINISHED and not (self.stop_training or plain)
@@ -198,9 +209,6 @@ class PINN(keras.Model):
     def make_train_function(self, force: bool = False) -> None:
         self.train_function = self.engine.loop.run_step
 
-    def _maybe_symbolic_build(self, iterator: Any = None, data_batch: Any = None) -> None:
-        """All is built. Under a strategy, Keras would call the model on a batch of the dataset."""
-
     def train_step(self, data: Any) -> dict[str, Any]:
         """One optimizer step on the epoch's points; returns the loss of each equation."""
         return self.engine.loop.train_step(data)
@@ -213,15 +221,31 @@ class PINN(keras.Model):
             n: e.values(layout, layout.gather(), e.block(inputs)) for n, e in evaluators.items()
         }
 
-    def predict(self, x: Any, batch_size: Any = None, verbose: Any = 0) -> dict[str, Array]:
-        """Each field at the points `x`, in physical units."""
-        queries, state = self.engine.queries, self.engine.trial.layout().state()
+    def predict(
+        self, x: Any, batch_size: int | None = None, verbose: Any = 0, steps: int | None = None
+    ) -> dict[str, Array]:
+        """Each field at the points `x`, or at those of a dataset's batches, in physical units."""
+        x = as_arrays(x, steps)[0] if isinstance(x, tf.data.Dataset) else x
+        with tf.init_scope():
+            queries, state = self.engine.queries, self.engine.trial.layout().state()
         return {name: queries.values(queries.parse(name, x), state) for name in self.problem.fields}
 
     def evaluate(
-        self, x: Any = None, y: Any = None, verbose: Any = 0, return_dict: bool = False
+        self,
+        x: Any = None,
+        y: Any = None,
+        verbose: Any = 0,
+        return_dict: bool = False,
+        *,
+        batch_size: int | None = None,
+        steps: int | None = None,
     ) -> Any:
-        """The loss and each term's, on fresh points; or the mean squared errors against `y`."""
+        """The loss and each term's, on fresh points; or the mean squared errors against `y`.
+
+        `x` may be a dataset of `(points, y)` batches. No result depends on `batch_size`.
+        """
+        if isinstance(x, tf.data.Dataset):
+            x, y = as_arrays(x, steps)
         if x is None and y is None:
             residuals = self.report().residuals
             losses = {name: value**2 for name, value in residuals.items()}
@@ -233,7 +257,9 @@ class PINN(keras.Model):
         return logs if return_dict else list(logs.values())
 
     def _squared_errors(self, points: Any, truths: Any) -> dict[str, float]:
-        columns = columns_of(truths)
+        columns, fields = columns_of(truths), list(self.problem.fields)
+        if columns is None and truths is not None and len(fields) == 1:
+            columns = {fields[0]: truths}
         if not columns:
             raise TypeError("Expected true values as a mapping, such as {'u': values}.")
         queries, state, errors = self.engine.queries, self.engine.trial.layout().state(), {}
@@ -248,6 +274,8 @@ class PINN(keras.Model):
     def _validate(self, data: Any, frequency: int, epoch: int) -> dict[str, float]:
         if data is None or (epoch + 1) % frequency:
             return {}
+        if len(data) != 2:
+            raise ValueError("`validation_data` is (points, values): it takes no sample weights.")
         return {f"val_{k}": v for k, v in self.evaluate(data[0], data[1], 0, True).items()}
 
     def distribution(self, quantity: Any, points: Any = None, joint: bool = False) -> Any:
@@ -262,17 +290,19 @@ class PINN(keras.Model):
         self, quantity: Any, points: Any = None, level: float = 0.95
     ) -> tuple[Array, Array]:
         """The ends of the central interval that holds the quantity with probability `level`."""
-        return central_interval(self.engine.distribution(quantity, points, False), level)
+        return central_interval(
+            self.engine.distribution(quantity, points, False), level, is_traced(points)
+        )
 
     def uncertainty(self, quantity: Any, points: Any = None) -> Uncertainty:
         """Standard deviations: `.aleatoric`, due to noise, and `.epistemic`, the rest."""
         queries = self.engine.queries
-        return queries.uncertainty(queries.parse(quantity, points), self.engine.posterior())
+        return queries.uncertainty(queries.parse(quantity, points), self.engine.queried_posterior())
 
     def evidence(self, term: str, points: Any) -> Any:
         """An evidential term's `NormalInverseGamma` law, centred on its reading or residual."""
         queries = self.engine.queries
-        return queries.evidence(queries.parse(term, points), self.engine.posterior())
+        return queries.evidence(queries.parse(term, points), self.engine.queried_posterior())
 
     def report(self) -> Report:
         """Whether the fit converged and why, its errors and residuals, and the parameters."""
@@ -323,10 +353,20 @@ class PINN(keras.Model):
             raise
 
     def export(
-        self, filepath: str | os.PathLike[str], outputs: Mapping[str, Any] | None = None
+        self,
+        filepath: str | os.PathLike[str],
+        outputs: Mapping[str, Any] | str | None = None,
+        format: str = "tf_saved_model",
+        verbose: bool | None = None,
     ) -> None:
         """Write a SavedModel for TF Serving, with each field and each of the named `outputs`."""
+        if isinstance(outputs, str):  # where Keras has the format
+            format, outputs = outputs, {}
+        if format != "tf_saved_model":
+            raise ValueError(f"A PINN's only `format` is 'tf_saved_model'. Received: {format!r}")
         serving.export(self.engine, filepath, outputs or {})
+        if verbose:
+            print(f"Saved a SavedModel at {filepath}")
 
     def get_config(self) -> dict[str, Any]:
         own = {"name": self.name, "seed": self.seed, "scale": self.scale}

@@ -11,7 +11,7 @@ from . import sampling
 from .arrays import Array
 from .exceptions import NotFiniteError
 from .expressions import evaluate, symbol
-from .noise import Noise
+from .noise import make_noises
 from .problem.formulas import SymbolicFormula
 from .problem.problem import Term
 from .problem.readings import Readings
@@ -38,7 +38,7 @@ class Objective:
         self.clock = clock
         self.trial, problem = trial, trial.problem
         self.terms: list[Term] = list(problem.terms.values())
-        self.noises = [Noise(term, trial, seed + i) for i, term in enumerate(self.terms)]
+        self.noises = make_noises(self.terms, trial, seed)
         values = [SymbolicFormula(problem.field(field)) for field in trial.fields]
         self.evaluator = Evaluator(trial, [t.formula for t in self.terms] + values, compiled=True)
         self._uniform = [is_uniform(trial, formula) for formula in self.evaluator.formulas]
@@ -186,9 +186,7 @@ class Objective:
         if index not in self._spots or self._spots[index][0] != free.tobytes():
             scalars = np.concatenate([free, *self.initial_scales])
             values = {
-                symbol(name): evaluate(
-                    trial.problem.unknowns[name].link.expression(sp.Float(v)), {}
-                )
+                symbol(name): evaluate(trial.problem.unknowns[name].expression(sp.Float(v)), {})
                 for name, v in zip(trial.parameters, free, strict=True)
             }
 

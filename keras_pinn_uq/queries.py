@@ -4,24 +4,28 @@ import functools
 import warnings
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, NamedTuple
 
+import keras
 import numpy as np
 import sympy as sp
 import tensorflow as tf
 import tensorflow_probability as tfp
 from sympy.core.function import AppliedUndef
 
-from .arrays import Array, Tensor
-from .distributions import Linked, NormalInverseGamma
-from .distributions.links import Link
+from .arrays import Array, Tensor, check_level, naming
+from .distributions import Bounded, NormalInverseGamma
+from .distributions.bounds import Bounds
+from .distributions.joint_normal import JointNormal
 from .exceptions import ExtrapolationWarning
 from .expressions import lower, name_of, symbol
 from .inference.posterior import Posterior
 from .likelihoods.density import density
 from .objective import Objective
+from .private import could_possibly_record
 from .problem.formulas import Formula
-from .problem.problem import naming
+from .problem.points import tensor_points
 from .residuals import Batch, Evaluator, Rows, State
 from .residuals.evaluator import Slopes
 
@@ -29,6 +33,7 @@ tfd = tfp.distributions
 
 VALUE_BLOCK, SLOPE_BLOCK = 16384, 1024
 COMPILED_POINTS = 200_000
+UNBOUNDED = -np.inf, np.inf
 
 
 class Uncertainty(NamedTuple):
@@ -42,16 +47,20 @@ class Uncertainty(NamedTuple):
 class Quantity:
     formula: Formula
     term: int | None  # its index, if the quantity is a term
-    link: Link  # its bounds
+    bounds: tuple[Any, Any] = UNBOUNDED
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Query(Quantity):
-    """A quantity at `(N, d)` points, whose results take `shape`."""
+    """A quantity at `(N, d)` points, whose results take `shape`. Tensors, if it `is_traced`."""
 
-    points: Array
+    points: Tensor
     shape: tuple[int, ...]
-    distances: Array  # outside the domain
+    distances: Tensor  # outside the domain
+
+    def result(self, values: Tensor) -> Tensor:
+        shaped = tf.reshape(values, self.shape)
+        return shaped if tf.is_tensor(self.points) else np.array(shaped)
 
 
 class Queries:
@@ -71,7 +80,7 @@ class Queries:
                 name = name_of(quantity)
                 if name in problem.terms:
                     index = list(problem.terms).index(name)
-                    return Quantity(problem.terms[name].formula, index, Link())
+                    return Quantity(problem.terms[name].formula, index)
                 known = [*problem.fields, *problem.parameters, *problem.terms, *self.domain.axes]
                 if name not in known:
                     raise ValueError(f"the problem has no such name. It has: {known}")
@@ -83,10 +92,24 @@ class Queries:
             bare = isinstance(expression, sp.Symbol | AppliedUndef)
             bare = bare and not any(getattr(expression, "orders", ()))
             unknown = problem.unknowns.get(expression.name) if bare else None
-            link = unknown.link if unknown and unknown.bounded else Link()
-            return Quantity(self._formula(expression), None, link)
+            return Quantity(
+                self._formula(expression), None, unknown.bounds if unknown else UNBOUNDED
+            )
 
     def parse(self, quantity: Any, points: Any) -> Query:
+        if not is_traced(points):
+            return self._parse_arrays(quantity, points)
+        if tf.executing_eagerly():
+            self._parse_arrays(quantity, points)  # for its checks
+        found = self.resolve(quantity)
+        needed = self.problem.coordinates_of(found.formula)
+        with naming(f"Query {quantity!r}"):
+            self.problem.refuse_settings(points, self.problem.parameters)
+            located, shape = tensor_points({} if points is None else points, self.domain, needed)
+        distances = self.domain.outside(located) * bool(needed)
+        return Query(**vars(found), points=located, shape=shape, distances=distances)
+
+    def _parse_arrays(self, quantity: Any, points: Any) -> Query:
         found = self.resolve(quantity)
         needed = self.problem.coordinates_of(found.formula)
         with naming(f"Query {quantity!r}"):
@@ -101,11 +124,15 @@ class Queries:
                 f"{outside.sum()} of {outside.size} points are outside the domain, such as "
                 f"{self.domain.describe(located[np.argmax(outside)])}. No equation holds there.",
                 ExtrapolationWarning,
-                stacklevel=6,
+                skip_file_prefixes=(str(Path(__file__).parent),),
             )
-        return Query(found.formula, found.term, found.link, located, shape, distances)
+        return Query(**vars(found), points=located, shape=shape, distances=distances)
 
     def values(self, query: Query, state: State) -> Array:
+        if tf.is_tensor(query.points):
+            evaluator = self.evaluator(query.formula)
+            block = evaluator.block(query.points)
+            return query.result(evaluator.values(state.layout, state.layout.gather(), block))
         if not len(query.points):
             return np.zeros(query.shape)
         batch = Batch(self.evaluator(query.formula), {0: Rows(query.points)}, VALUE_BLOCK)
@@ -113,6 +140,9 @@ class Queries:
 
     def slopes(self, query: Query, state: State) -> Iterator[tuple[Array, Array, Slopes]]:
         """Each block's points, distances and slopes."""
+        if tf.is_tensor(query.points):
+            yield query.points, query.distances, self.traced_slopes(query, query.points, state)
+            return
         # Compiling pays for very many points, and takes whole blocks only.
         count = len(query.points)
         whole = count - count % SLOPE_BLOCK if count > COMPILED_POINTS else 0
@@ -124,14 +154,27 @@ class Queries:
                     piece = slice(start, start + SLOPE_BLOCK)
                     yield query.points[piece], query.distances[piece], batch.slopes(state, block)
 
+    def traced_slopes(self, quantity: Quantity, points: Tensor, state: State) -> Slopes:
+        """In TensorFlow's operations alone, with the weights as constants."""
+        evaluator, vector = self.evaluator(quantity.formula), tf.constant(state.vector.numpy())
+        columns = tf.constant(state.columns, "int32")
+        return evaluator.slopes(state.layout, vector, evaluator.block(points), columns)
+
+    def head(self, term: int, points: Tensor, posterior: Posterior) -> Tensor | None:
+        """`(N, 4)`, if the term's law is that of its network's evidential head."""
+        noise, points = self.noises[term], tf.convert_to_tensor(points)
+        if term in posterior.heads:
+            weights, unit = posterior.heads[term]
+            return noise.head(points, weights) * np.array([1, 1, 1, unit])
+        return noise.head(points) if noise.head_field and noise.likelihood.objective else None
+
     def noise(self, term: int | None, points: Tensor, posterior: Posterior) -> Tensor:
         """A term's noise variance."""
         if term is None:
             return tf.zeros_like(points[:, 0])
         noise, (multiple, tail) = self.noises[term], posterior.laws[term]
-        if noise.head_field:
-            law = NormalInverseGamma.from_output(noise.head(tf.convert_to_tensor(points)))
-            return law.aleatoric_variance()[:, 0]
+        if (head := self.head(term, points, posterior)) is not None:
+            return NormalInverseGamma.from_output(head).aleatoric_variance()[:, 0]
         ratio = density(noise.likelihood, tail).deviation ** 2 if noise.likelihood.tails else 1.0
         return ratio * tf.square(multiple * noise.shape(points))
 
@@ -157,59 +200,55 @@ class Queries:
             return likelihood.predictive(
                 value, deviation / density(likelihood, tail).deviation, tail
             )
-        if not np.any(quantity.link.kind):
+        if not np.isfinite(quantity.bounds).any():
             return tfd.Normal(value, deviation)
-        centre, slope = quantity.link.invert(value)
-        return Linked(tfd.Normal(centre, deviation / slope), quantity.link)
+        centre, slope = Bounds(*quantity.bounds).invert(value)
+        return Bounded(tfd.Normal(centre, deviation / slope), *quantity.bounds)
 
     def evidential(self, term: int, points: Tensor, epistemic: Tensor, posterior: Posterior) -> Any:
         """nu, alpha and beta."""
-        if self.noises[term].head_field:
-            return tf.unstack(self.noises[term].head(tf.convert_to_tensor(points)), 4, axis=1)[1:]
+        if (head := self.head(term, points, posterior)) is not None:
+            return tf.unstack(head, 4, axis=1)[1:]
         aleatoric, alpha = self.noise(term, points, posterior), posterior.laws[term, 1] / 2
         return aleatoric / (epistemic + 1e-300), alpha + 0 * aleatoric, aleatoric * (alpha - 1)
 
-    def split(self, query: Query, posterior: Posterior) -> Array:
+    def split(self, query: Query, posterior: Posterior) -> Tensor:
         """`(3, N)`: the value, and its aleatoric and epistemic variances."""
         blocks = self.slopes(query, posterior.state)
-        found = [np.stack(self.split_block(query, *block, posterior)) for block in blocks]
-        return np.hstack([np.zeros((3, 0)), *found])
+        found = [tf.stack(self.split_block(query, *block, posterior)) for block in blocks]
+        return tf.concat([np.zeros((3, 0)), *found], 1)
 
     def uncertainty(self, query: Query, posterior: Posterior) -> Uncertainty:
-        return Uncertainty(*np.sqrt(self.split(query, posterior)[1:]).reshape(2, *query.shape))
+        return Uncertainty(
+            *map(query.result, tf.unstack(tf.sqrt(self.split(query, posterior)[1:])))
+        )
 
     def evidence(self, query: Query, posterior: Posterior) -> NormalInverseGamma:
         if query.term is None or not self.noises[query.term].evidential:
             pairs = zip(self.problem.terms, self.noises, strict=True)
             names = [name for name, noise in pairs if noise.evidential]
             raise ValueError(f"Expected a term with the likelihood Evidential. They are: {names}")
-        values, _, epistemic = self.split(query, posterior)
+        values, _, epistemic = tf.unstack(self.split(query, posterior))
         others = self.evidential(query.term, query.points, epistemic, posterior)
-        gamma, nu, alpha, beta = (np.reshape(each, query.shape) for each in (values, *others))
-        return NormalInverseGamma(gamma, nu, alpha, beta)
+        return NormalInverseGamma(*map(query.result, (values, *others)))
 
     def parse_all(self, quantity: Any, points: Any, joint: bool) -> tuple[list[Query], Any]:
         """One quantity or a list of them, and the batch shape; that is None if `joint`."""
         several = isinstance(quantity, Sequence) and not isinstance(quantity, str)
         queries = [self.parse(each, points) for each in (quantity if several else [quantity])]
-        if not queries or (joint and not len(queries[0].points)):
+        if not queries or (joint and queries[0].points.shape[0] == 0):
             raise ValueError("There is nothing to describe: no quantity or no point was given.")
         shape = (len(queries), *queries[0].shape) if several else queries[0].shape
         return queries, None if joint else shape
 
-    def link_of(self, queries: Sequence[Query]) -> Link:
-        """An entry for each point of each query."""
-        counts = [len(query.points) for query in queries]
-        return Link(*np.repeat([query.link for query in queries], counts, axis=0).T)
-
-    def projected(self, queries: Sequence[Query], posterior: Posterior) -> list[Array]:
+    def projected(self, queries: Sequence[Query], posterior: Posterior) -> list[Tensor]:
         """The values, their covariance factor, and their further independent variance."""
         blocks = [
             (slopes.values, *posterior.project(slopes, distances))
             for query in queries
             for _, distances, slopes in self.slopes(query, posterior.state)
         ]
-        return [np.concatenate(part) for part in zip(*blocks, strict=True)]
+        return [tf.concat(list(part), 0) for part in zip(*blocks, strict=True)]
 
     def describe(
         self,
@@ -220,33 +259,45 @@ class Queries:
         extra: Array | None = None,
     ) -> Any:
         """The distribution; optionally about other `values`, with `extra` columns in its factor."""
-        link = self.link_of(queries)
+        ends = np.array([query.bounds for query in queries]).T
         if shape is not None:
-            own, aleatoric, epistemic = np.hstack([self.split(q, posterior) for q in queries])
+            parts = tf.concat([self.split(query, posterior) for query in queries], 1)
+            own, aleatoric, epistemic = tf.unstack(parts)
             variances = aleatoric + epistemic + (0 if extra is None else np.sum(extra**2, 1))
             quantity: Quantity = queries[0]
             if len(queries) > 1:
-                quantity = Quantity(quantity.formula, None, Link(*(m.reshape(shape) for m in link)))
-            values = own if values is None else values
-            return self.law(quantity, values.reshape(shape), variances.reshape(shape), posterior)
+                low, high = ends.reshape(2, -1, *[1] * len(queries[0].shape))
+                quantity = Quantity(quantity.formula, None, (low, high))
+            values, variances = (
+                tf.reshape(v, shape) for v in (own if values is None else values, variances)
+            )
+            return self.law(quantity, values, variances, posterior)
         own, factor, independent = self.projected(queries, posterior)
-        factor = factor if extra is None else np.hstack([factor, extra])
-        independent += np.concatenate([self.noise(q.term, q.points, posterior) for q in queries])
-        independent += 1e-14 * np.sum(factor**2, 1) + 1e-300  # keeps the density defined
-        centres, slopes = link.invert(own if values is None else values)
-        law = tfd.MultivariateNormalDiagPlusLowRankCovariance(
-            centres, independent / slopes**2, factor / slopes[:, None]
-        )
-        return Linked(law, link) if link.kind.any() else law
+        factor = factor if extra is None else tf.concat([factor, extra], 1)
+        independent += tf.concat([self.noise(q.term, q.points, posterior) for q in queries], 0)
+        independent += 1e-14 * tf.reduce_sum(factor**2, 1) + 1e-300  # keeps the density defined
+        bounds = bounds_of(queries)
+        centres, slopes = bounds.invert(own if values is None else tf.constant(values))
+        law = JointNormal(centres, independent / slopes**2, factor / slopes[:, None])
+        return Bounded(law, bounds.low, bounds.high) if np.isfinite(ends).any() else law
 
 
-def central_interval(law: Any, level: float) -> tuple[Array, Array]:
+def is_traced(points: Any) -> bool:
+    """Whether a query is part of a graph, or a tape may be following its points."""
+    tensors = tf.Tensor | tf.Variable | keras.Variable
+    return not tf.executing_eagerly() or (
+        could_possibly_record() and any(isinstance(p, tensors) for p in tf.nest.flatten(points))
+    )
+
+
+def bounds_of(queries: Sequence[Query]) -> Bounds:
+    """With an entry for each point of each query."""
+    ends = [tf.zeros_like(query.points[:, :1]) + np.array(query.bounds) for query in queries]
+    return Bounds(*tf.unstack(tf.concat(ends, 0), 2, axis=1))
+
+
+def central_interval(law: Any, level: float, traced: bool = False) -> tuple[Tensor, Tensor]:
     check_level(level)
     # One call each: a list of two probabilities would broadcast against the batch.
-    low, high = (np.asarray(law.quantile(np.float64(0.5 + side * level / 2))) for side in (-1, 1))
-    return low, high
-
-
-def check_level(level: float) -> None:
-    if not 0 < level < 1:
-        raise ValueError(f"`level` is a probability, such as 0.95. Received: {level}")
+    low, high = (law.quantile(np.float64(0.5 + side * level / 2)) for side in (-1, 1))
+    return (low, high) if traced else (np.asarray(low), np.asarray(high))

@@ -5,27 +5,23 @@ import dataclasses
 import functools
 import keyword
 import os
-import shutil
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import tensorflow as tf
-from tensorflow.core.function.polymorphism.function_type import sanitize_arg_name
 from tensorflow.core.protobuf import saved_model_pb2
-from tensorflow.python.saved_model import fingerprinting_utils
 from tensorflow_serving.apis import prediction_log_pb2
 
 from .arrays import Tensor
 from .engine import Engine
+from .private import sanitize_arg_name, write_fingerprint
 from .queries import SLOPE_BLOCK, VALUE_BLOCK, Quantity
 from .residuals.evaluator import Block
-from .saving.atomic import replacing_folder
+from .saving.export import EXTRA, FINGERPRINT, GRAPH, writing_saved_model
 
 OUTSIDE, PROBABILITY = "outside_domain", "probability"
-GRAPH, FINGERPRINT, EXTRA = "saved_model.pb", "fingerprint.pb", "assets.extra"
-ENTRIES = GRAPH, FINGERPRINT, EXTRA, "assets", "variables"
 type Outputs = list[tuple[str, Tensor]]
 type Method = Callable[..., Outputs]
 
@@ -90,9 +86,7 @@ class _Signatures:
         return self.queries.evaluator(quantity.formula).block(points)
 
     def _split(self, quantity: Quantity, points: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        state, block = self.state, self._block(quantity, points)
-        arguments = tf.constant(state.vector.numpy()), block, tf.constant(state.columns, "int32")
-        slopes = self.queries.evaluator(quantity.formula).slopes(state.layout, *arguments)
+        slopes = self.queries.traced_slopes(quantity, points, self.state)
         distances = self.domain.outside(points)
         return self.queries.split_block(quantity, points, distances, slopes, self.posterior)
 
@@ -116,16 +110,11 @@ def export(engine: Engine, path: str | os.PathLike[str], outputs: Mapping[str, A
     module = tf.Module()
     module.captured = list({id(v): v for f in functions.values() for v in f.variables}.values())
     options = tf.saved_model.SaveOptions(experimental_custom_gradients=False)
-    with replacing_folder(Path(path), ENTRIES) as folder:
-        try:
-            tf.saved_model.save(module, os.fspath(folder), signatures=functions, options=options)
-        except tf.errors.OpError as error:
-            raise OSError(f"{path} could not be written: {error.message}") from error
+    with writing_saved_model(path) as folder:
+        tf.saved_model.save(module, os.fspath(folder), signatures=functions, options=options)
         _name_inputs(folder / GRAPH, inputs)
         (folder / FINGERPRINT).unlink()  # it is of the graph as it was before
-        fingerprinting_utils.write_fingerprint(os.fspath(folder))
-        if Path(path, EXTRA).is_dir():
-            shutil.copytree(Path(path, EXTRA), folder / EXTRA)
+        write_fingerprint(os.fspath(folder))
         point = engine.problem.domain.sample(1, np.random.default_rng(0))[0]
         _write_warm_up(folder / EXTRA, inputs, [*point, 0.5])
 

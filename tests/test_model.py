@@ -54,7 +54,7 @@ def test_evaluate(model):
     logs = model.evaluate(return_dict=True)
     assert list(logs) == ["loss", "poisson_loss", "ends_loss"]
     assert 0 < logs["loss"] < 1e-6
-    with pytest.raises(ValueError, match="shape"):
+    with pytest.raises(ValueError, match="100 readings but 101 points"):
         model.evaluate(GRID, {"u": TRUTH[1:]})
 
 
@@ -116,9 +116,9 @@ def test_ctrl_c_propagates_and_leaves_a_usable_model():
     assert CASE.error(model) < 1e-4
 
 
-def test_epochs_is_a_cap_and_the_progress_bar_names_the_terms(capsys):
+def test_epochs_is_a_cap_and_the_full_logs_name_the_terms(capsys):
     model = pq.PINN(CASE.problem, seed=0)
-    assert model.fit(epochs=2, steps_per_epoch=1).epoch == [0, 1]
+    assert model.fit(epochs=2, steps_per_epoch=1, verbose=2).epoch == [0, 1]
     assert int(model.optimizer.iterations.numpy()) == 2
     assert "poisson_loss" in capsys.readouterr().out
 

@@ -11,6 +11,7 @@ from ..arrays import Tensor
 from ..layers import MLP, NormalInverseGamma, Spectral
 from ..layers.mlp import GrowingMLP
 from ..layers.spectral import sine
+from ..private import sublayers
 from .channels import Channel
 from .layerwise import Layer, Pass, Z, total
 
@@ -22,6 +23,8 @@ _ACTIVATIONS: dict[Any, sp.Expr] = {
     keras.activations.gelu: Z * (1 + sp.erf(Z / sp.sqrt(2))) / 2,
     sine: sp.sin(Z),
 }
+_PIECEWISE_LINEAR = {"relu", "relu6", "leaky_relu", "leakyrelu", "prelu"}
+_PIECEWISE_LINEAR |= {"hard_sigmoid", "hard_tanh", "hard_shrink", "soft_shrink"}
 
 
 class _Shape(NamedTuple):
@@ -33,6 +36,30 @@ class _Shape(NamedTuple):
 
 def last_layer(network: Any) -> Any:
     return last_layer(network.layers[-1]) if getattr(network, "layers", None) else network
+
+
+def refuse_piecewise_linear(network: keras.Layer) -> None:
+    """For a term with a second derivative."""
+    kinds = {
+        getattr(getattr(layer, "activation", None), "__name__", None)
+        or type(layer).__name__.lower()
+        for layer in sublayers(network)
+    }
+    for kind in sorted(kinds & _PIECEWISE_LINEAR):
+        raise ValueError(
+            f"it has a second derivative, but the network uses {kind} (ReLU or its like), whose "
+            "second derivative is zero almost everywhere. Use a smooth activation such as 'tanh'."
+        )
+
+
+def dense_adapter(network: keras.Layer) -> DenseAdapter | None:
+    layers = dense_layers(network)
+    if not layers or len({layer.variable_dtype for layer in layers}) > 1:
+        return None
+    if isinstance(network, GrowingMLP):
+        with tf.init_scope():
+            return DenseAdapter(layers, int(network.width.numpy()), network.bypass)
+    return DenseAdapter(layers)
 
 
 def dense_layers(network: Any, last: bool = True) -> list[Any] | None:
@@ -72,7 +99,7 @@ class DenseAdapter:
         sizes = [layers[0].kernel.shape[0], *(layer.units for layer in layers)]
         if width is not None:
             sizes[1:-1] = [width] * (len(layers) - 1)
-        self.layers, self.dtype, self.bypass = layers, layers[0].compute_dtype, bypass
+        self.layers, self.dtype, self.bypass = layers, layers[0].variable_dtype, bypass
         self.shapes = tuple(
             _Shape(inputs, outputs, _ACTIVATIONS[layer.activation], layer.trainable)
             for inputs, outputs, layer in zip(sizes, sizes[1:], layers, strict=False)
@@ -102,8 +129,9 @@ class DenseAdapter:
                 variable.assign(tf.pad(value, unused))
 
     def forward(
-        self, weights: Tensor, inputs: Tensor, channels: tuple[Channel, ...], compiled: bool
+        self, weights: Tensor, inputs: Tensor, channels: tuple[Channel, ...], compiled: bool = False
     ) -> Pass:
+        """At a vector of the trainable `weights`; or with None, at the layers' own."""
         return Pass(self._at(weights), self.bypass, channels, inputs, compiled)
 
     def merged_jets(
@@ -128,9 +156,10 @@ class DenseAdapter:
         )
 
     def _at(self, weights: Tensor) -> list[Layer]:
-        trained = iter(_unflatten(weights, [shape for shape in self.shapes if shape.trainable]))
+        given = [shape for shape in self.shapes if shape.trainable and weights is not None]
+        trained = iter(_unflatten(weights, given))
         pieces = [
-            next(trained) if shape.trainable else _in_use(layer, shape)
+            next(trained) if given and shape.trainable else _in_use(layer, shape)
             for layer, shape in zip(self.layers, self.shapes, strict=True)
         ]
         return [

@@ -1,6 +1,6 @@
 """TFP distributions that TFP lacks."""
 
-from .linked import Linked
+from .bounded import Bounded
 from .normal_inverse_gamma import NormalInverseGamma
 
-__all__ = ["Linked", "NormalInverseGamma"]
+__all__ = ["Bounded", "NormalInverseGamma"]

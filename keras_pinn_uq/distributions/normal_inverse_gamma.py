@@ -2,21 +2,34 @@
 
 from typing import Any
 
+import keras
 import numpy as np
 import tensorflow as tf
 import tensorflow_probability as tfp
+from scipy import special
 
 from ..arrays import Tensor
+from ..private import AutoCompositeTensorDistribution
 
 tfd = tfp.distributions
+# A double-exponential rule on (0, 1), which allows for singular ends.
+_STEPS = np.linspace(-3, 3, 97)
+_NODES = special.expit(np.pi * np.sinh(_STEPS))
+_WEIGHTS = _NODES * (1 - _NODES) * np.cosh(_STEPS)
+_WEIGHTS = _WEIGHTS / _WEIGHTS.sum()
 
 
-class NormalInverseGamma(tfp.distributions.Distribution):
+class NormalInverseGamma(AutoCompositeTensorDistribution):
     """variance ~ InverseGamma(alpha, beta), and mean ~ Normal(gamma, variance / nu).
 
     An event is the pair `[mean, variance]`, on the last axis, so `sample`, `mean` and `stddev`
     have shape `(..., 2)`. The law of a new target, with its `quantile` and `cdf`, is
     `predictive()`. Moments that do not exist are infinite. (Amini et al., 2020, section 3.)
+
+    Example:
+        >>> law = pq.distributions.NormalInverseGamma(gamma=0, nu=2, alpha=3, beta=1)
+        >>> float(law.aleatoric_variance()), float(law.epistemic_variance())
+        (0.5, 0.25)
     """
 
     def __init__(
@@ -119,8 +132,9 @@ class NormalInverseGamma(tfp.distributions.Distribution):
     def _log_prob(self, value: Tensor) -> Tensor:
         gamma, nu, alpha, beta = self._broadcast()
         mean, variance = tf.unstack(value, 2, axis=-1)
-        of_mean = tfd.Normal(gamma, tf.sqrt(variance / nu)).log_prob(mean)
-        density = of_mean + tfd.InverseGamma(alpha, beta).log_prob(variance)
+        safe = tf.where(variance <= 0, tf.ones_like(variance), variance)
+        of_mean = tfd.Normal(gamma, tf.sqrt(safe / nu)).log_prob(mean)
+        density = of_mean + tfd.InverseGamma(alpha, beta).log_prob(safe)
         return tf.where(variance <= 0, tf.constant(-np.inf, self.dtype), density)
 
     def _marginals(self) -> tuple[Any, Any]:
@@ -133,8 +147,19 @@ class NormalInverseGamma(tfp.distributions.Distribution):
         return tf.stack([law.quantile(value) for law in self._marginals()], -1)
 
     def _cdf(self, value: Tensor) -> Tensor:
-        """Of the mean and of the variance, each by itself, at `value[..., 0]` and `[..., 1]`."""
-        return tf.stack([law.cdf(value[..., i]) for i, law in enumerate(self._marginals())], -1)
+        """The chance that the mean and the variance are both at most `value`'s."""
+        gamma, nu, alpha, beta = (tf.cast(v, "float64")[..., None] for v in self._broadcast())
+        mean, variance = tf.split(tf.cast(value, "float64"), 2, -1)
+        below = tf.math.igammac(alpha, beta / tf.maximum(variance, 1e-100))
+        precisions = tfp.math.igammacinv(alpha, tf.maximum(below * _NODES, 1e-100)) / beta
+        given = tf.math.erfc((gamma - mean) * tf.sqrt(nu * precisions / 2)) / 2
+        return tf.cast(tf.reduce_sum(below * given * _WEIGHTS, -1), self.dtype)
+
+    def _entropy(self) -> Tensor:
+        _, nu, alpha, beta = self._broadcast()
+        log_variance = tf.math.log(beta) - tf.math.digamma(alpha)
+        of_mean = (tf.math.log(2 * np.pi * np.e / nu) + log_variance) / 2
+        return of_mean + tfd.InverseGamma(alpha, beta).entropy()
 
     def _mean(self) -> Tensor:
         return tf.stack([self._broadcast()[0], self.aleatoric_variance()], -1)
@@ -144,8 +169,17 @@ class NormalInverseGamma(tfp.distributions.Distribution):
         return tf.stack([self.epistemic_variance(), of_variance], -1)
 
 
+@tfd.RegisterKL(NormalInverseGamma, NormalInverseGamma)
+def _divergence(a: NormalInverseGamma, b: NormalInverseGamma, name: str | None = None) -> Tensor:
+    """That of the precisions' gamma laws, plus the mean of that of the normal laws given them."""
+    ratio, gap = b.nu / a.nu, a.gamma - b.gamma
+    of_mean = (ratio - tf.math.log(ratio) - 1 + b.nu * gap * gap * a.alpha / a.beta) / 2
+    return of_mean + tfd.kl_divergence(tfd.Gamma(a.alpha, a.beta), tfd.Gamma(b.alpha, b.beta))
+
+
 def _defer(value: Any, dtype: Any) -> Tensor:
     """A tensor of `dtype`; a variable of that type stays one, so that gradients reach it."""
+    value = value.value if isinstance(value, keras.Variable) else value
     if isinstance(value, tf.Variable | tfp.util.DeferredTensor) and value.dtype == dtype:
         return value
     return tf.cast(tf.convert_to_tensor(value, dtype_hint=dtype), dtype)

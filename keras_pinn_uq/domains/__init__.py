@@ -1,7 +1,7 @@
 """Where equations hold: domains, and regions within them."""
 
+from ..axis import Axis
 from . import combinations, product  # noqa: F401  (files may name their classes)
-from .axis import Axis
 from .box import Box
 from .cloud import PointCloud
 from .corners import Corner

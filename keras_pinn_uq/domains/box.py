@@ -6,13 +6,13 @@ from typing import Any
 import numpy as np
 
 from ..arrays import Array, Tensor
+from ..axis import Axis
 from ..expressions import name_of
-from .axis import Axis
+from ..quasi_random import quasi_random
 from .corners import Corner
 from .domain import Domain
 from .ops import library
 from .patches import Dot, Patch, Span, block
-from .quasi_random import quasi_random
 
 
 class Box(Domain):

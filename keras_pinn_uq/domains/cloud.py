@@ -9,7 +9,7 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from ..arrays import Array, Tensor, as_numbers
-from .axis import Axis
+from ..axis import Axis
 from .domain import Domain, names_of
 from .ops import in_blocks, library
 from .patches import Dot, Patch, Scatter

@@ -9,12 +9,12 @@ import numpy as np
 import tensorflow as tf
 
 from ..arrays import Array, Tensor
-from .axis import Axis
+from ..axis import Axis
+from ..quasi_random import quasi_random
 from .domain import SLIVER, Domain
 from .filters import ShapeFilter
 from .ops import count, lengths, library
 from .patches import Patch
-from .quasi_random import quasi_random
 
 MAX_SHAPES = 200
 

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 import sympy as sp
 
+from ..axis import Axis
 from ..expressions.tree import from_tree, to_tree
-from .axis import Axis
 from .regions import Region
 
 MAX_NESTING = 60

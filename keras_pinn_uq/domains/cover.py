@@ -8,8 +8,8 @@ from typing import NamedTuple
 import numpy as np
 
 from ..arrays import Array
+from ..quasi_random import quasi_random
 from .patches import Axes, Patch, stacked
-from .quasi_random import quasi_random
 
 ENOUGH_CELLS, MOST_CELLS = 1500, 30_000  # undecided ones, for ordinary and for thin regions
 NARROWEST = 2.0**-40  # of a parameter's range

@@ -9,8 +9,8 @@ import numpy as np
 import tensorflow as tf
 
 from ..arrays import Array, Tensor
+from ..axis import ROUNDING, Axis
 from ..expressions import name_of
-from .axis import ROUNDING, Axis
 from .corners import Corner, find_corners
 from .filters import ShapeFilter
 from .ops import library

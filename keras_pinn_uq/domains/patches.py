@@ -9,7 +9,7 @@ import numpy as np
 from scipy import special
 
 from ..arrays import Array
-from .axis import ROUNDING, Axis
+from ..axis import ROUNDING, Axis
 
 if TYPE_CHECKING:
     from .filters import Filter

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from ..arrays import Array, Tensor, as_numbers
-from .axis import Axis
+from ..axis import Axis
 from .corners import cross
 from .domain import Domain, names_of
 from .ops import count, in_blocks, library

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from ..arrays import Array, Tensor
-from .axis import ROUNDING
+from ..axis import ROUNDING
 from .domain import Domain
 from .ops import library
 from .patches import Patch, products

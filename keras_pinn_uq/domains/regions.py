@@ -11,8 +11,8 @@ import sympy as sp
 from sympy.logic.boolalg import Boolean
 
 from ..arrays import Array, as_number
+from ..axis import ROUNDING
 from ..expressions import atoms_of, lower, name_of
-from .axis import ROUNDING
 from .cover import Cover, distinct, interleave, share_out
 from .filters import ConditionFilter
 from .patches import Patch

@@ -7,6 +7,7 @@ import sympy as sp
 from sympy.core.function import AppliedUndef
 from sympy.functions.elementary.piecewise import ExprCondPair
 
+from ..arrays import refuse_variables
 from .atoms import MAX_DEPTH, MAX_NODES, applied, symbol
 from .operations import OPERATIONS, is_constant
 from .tree import from_tree, to_tree
@@ -36,6 +37,7 @@ def as_expression(value: Any) -> sp.Basic:
         return value
     if isinstance(value, sp.FunctionClass):
         raise TypeError(f"apply the function to its coordinates, as in {value}(x).")
+    refuse_variables([value], "the expression")
     try:
         if not isinstance(value, str | bytes):
             return sp.Float(float(value)) if not isinstance(value, int) else sp.Integer(value)

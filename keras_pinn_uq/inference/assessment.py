@@ -89,7 +89,7 @@ class Assessment:
             unknown, change = trial.problem.unknowns.get(name), changes[row]
             if unknown and unknown.bounded:
                 physical = probes.values[row] * probes.units[row] + state.offsets[row]
-                slopes = unknown.link.invert(physical)[1]
+                slopes = unknown.unconstrained(physical)[1]
                 reaches.append(np.abs(change * probes.units[row] / slopes).max())
             elif objective.equations:
                 reaches.append(rms(change) / max(1, 2 * amplitude))

@@ -48,6 +48,8 @@ def fit_to_residuals(objective: Objective, state: State, index: int) -> tuple[fl
         noise.network.body.initialize(rng)  # from one start, so that it follows the weights alone
         noise.imitate(at, local_log_scale(unit, residuals, at), within=0.25)
     errors = residuals / np.asarray(noise.shape(points))
+    if noise.known and noise.network is not None and not noise.likelihood.objective:
+        return most_likely(noise.likelihood, errors, None) if noise.likelihood.tails else (1.0, 0.0)
     if not noise.likelihood.tails:
         known = noise.likelihood.known_scale
         return float(rms(errors) if known is None else rms(np.asarray(known, float))), 0.0

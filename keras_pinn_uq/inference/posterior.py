@@ -1,7 +1,7 @@
 """The Gauss-Newton (Laplace) posterior, numerical error included, as a low-rank factor."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field, fields, replace
 from typing import Any
 
 import numpy as np
@@ -9,11 +9,13 @@ import tensorflow as tf
 
 from ..arrays import Array, Tensor
 from ..objective import Objective
-from ..residuals import State
+from ..residuals import Batch, Rows, State
+from ..residuals.batch import BLOCK
 from ..residuals.evaluator import Slopes
 from ..residuals.state import Layout
 from ..singularities.onsets import EARLIEST
 from .assessment import Assessment
+from .head import fit_head
 from .noise_networks import fit_to_residuals
 
 GAUGE_WIDTH = 10  # of a constant that nothing fixes, in spreads of its field
@@ -52,6 +54,7 @@ class Posterior:
     spreads: Array
     errors: Array  # each field's estimated error, relative to its spread
     laws: Array  # `(terms, 2)`: the multiple and the tail of each term's noise
+    heads: Mapping[int, tuple[Array, float]] = field(default_factory=dict)  # as from `fit_head`
 
     @classmethod
     def of(cls, objective: Objective, found: Assessment, converged: bool) -> Posterior:
@@ -64,10 +67,12 @@ class Posterior:
         evidential = any(objective.noises[index].evidential for index in objective.regions)
         noisy = found.noise.shape[1] + evidential * max(found.numerical.shape[1] - 1, 0)
         laws = np.zeros((len(objective.terms), 2))
-        for index, term in enumerate(objective.terms):
+        for index, (term, noise) in enumerate(zip(objective.terms, objective.noises, strict=True)):
             if fit := found.noise_fits.get(term.name):
                 laws[index] = fit.multiple, fit.tail
-            elif term.likelihood is not None and not objective.noises[index].head_field:
+            elif term.likelihood is not None and not (
+                noise.head_field and noise.likelihood.objective
+            ):
                 laws[index] = fit_to_residuals(objective, state, index)
         errors = doubt * np.array([found.numerical_error[name] for name in names])
         # Conditions are not enforced in the instant after an onset, which no residual shows.
@@ -87,15 +92,37 @@ class Posterior:
         # Only a well-solved field is known to be constant, and so judged by its size instead.
         deviations = np.maximum([found.deviations[name] for name in names], totals * spreads / 3)
         totals *= np.where(totals > 1e-3, spreads / np.minimum(deviations + 1e-300, spreads), 1)
-        return cls(state, np.hstack(columns), noisy, floors, spreads, totals, laws)
+        posterior = cls(state, np.hstack(columns), noisy, floors, spreads, totals, laws)
+        heads = {
+            index: posterior._fit_head(objective, found, index)
+            for index, noise in enumerate(objective.noises)
+            if noise.head_field and not noise.likelihood.objective
+        }
+        return replace(posterior, heads=heads)
+
+    def _fit_head(self, objective: Objective, found: Assessment, index: int) -> tuple[Array, float]:
+        if index in objective.regions:
+            rows = Rows(objective.regions[index].sample(BLOCK, np.random.default_rng(0)))
+        else:
+            rows = objective.some_readings(BLOCK)[index]
+        slopes = Batch(objective.evaluator, {index: rows}).slopes(self.state, 0)
+        count, epistemic = len(rows.points), sum(self.variances(slopes, np.zeros(1)))
+        errors = np.asarray(slopes.values)[:count]
+        if fit := found.noise_fits.get(objective.terms[index].name):
+            errors = errors / np.sqrt(1 - fit.leverages.mean())
+        return fit_head(objective.noises[index], rows.points, errors, np.asarray(epistemic)[:count])
 
     def to_arrays(self) -> dict[str, Array]:
-        arrays = {field.name: getattr(self, field.name) for field in fields(self)[1:]}
+        arrays = {each.name: getattr(self, each.name) for each in fields(self)[1:-1]}
+        for index, (weights, unit) in self.heads.items():
+            arrays |= {f"head{index}": weights, f"unit{index}": np.array(unit)}
         return arrays | {"columns": self.state.columns}
 
     @classmethod
     def from_arrays(cls, arrays: Mapping[str, Any], layout: Layout) -> Posterior:
-        stored = {field.name: arrays[field.name] for field in fields(cls)[1:]}
+        stored = {each.name: arrays[each.name] for each in fields(cls)[1:-1]}
+        indices = (index for index in range(len(arrays["laws"])) if f"head{index}" in arrays)
+        stored["heads"] = {i: (arrays[f"head{i}"], float(arrays[f"unit{i}"])) for i in indices}
         state = State(layout, layout.read(), arrays["columns"])
         stored["noisy"] = int(stored["noisy"])
         return cls(state, **stored)

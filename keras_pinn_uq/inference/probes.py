@@ -30,7 +30,7 @@ class Probes:
             slope = np.ones(len(points))
             self.units[row] = state.sizes[column]
             if unknown and unknown.bounded:
-                free, slopes = unknown.link.invert(self.values[row])
+                free, slopes = unknown.unconstrained(self.values[row])
                 if latent:
                     self.values[row], slope = free, slopes
                 else:

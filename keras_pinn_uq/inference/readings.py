@@ -36,8 +36,7 @@ class ReadingsModel:
     def __init__(self, readings: Readings, noise: Noise, design: Array, misfit: Array) -> None:
         self.likelihood, self.design, self.misfit = noise.likelihood, design, misfit
         self.per_reading = readings.scale is not None
-        published = self.likelihood.objective is not None and noise.network is not None
-        self.known = self.per_reading or self.likelihood.known_scale is not None or published
+        self.known = self.per_reading or noise.known
         self.shape = np.asarray(noise.shape(readings.points))
         self.shape = self.shape if readings.scale is None else readings.scale
         self.follows = readings.follows & (not self.likelihood.independent)

@@ -2,7 +2,8 @@
 
 from .evidential import NormalInverseGamma
 from .mlp import MLP
+from .predictive import Predictive
 from .sigma import SigmaNetwork
 from .spectral import Spectral
 
-__all__ = ["MLP", "NormalInverseGamma", "SigmaNetwork", "Spectral"]
+__all__ = ["MLP", "NormalInverseGamma", "Predictive", "SigmaNetwork", "Spectral"]

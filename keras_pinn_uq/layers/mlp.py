@@ -8,6 +8,7 @@ import keras
 import numpy as np
 
 from ..arrays import Tensor
+from .options import DenseOptions
 
 MOST_LAYERS = 500
 
@@ -17,6 +18,18 @@ class MLP(keras.Layer):
     """Dense layers of the widths in `hidden`, then a linear one with `units` outputs.
 
     It computes in float64 unless given another `dtype`. A `PINN` fills in `units` and `seed`.
+
+    Args:
+        hidden: the widths of the hidden layers.
+        units: the number of outputs; by default 1.
+        activation: of the hidden layers.
+        seed: fixes the initial weights, which are Glorot uniform by default.
+        **kwargs: those of a Keras layer, and the initializers, regularizers and constraints of
+            `keras.layers.Dense`.
+
+    Example:
+        >>> pq.layers.MLP([8, 8], units=2, kernel_regularizer="l2")(np.zeros((5, 1))).shape
+        TensorShape([5, 2])
     """
 
     bypass = 0  # the last inputs, that go straight to the linear layer
@@ -30,7 +43,9 @@ class MLP(keras.Layer):
         **kwargs: Any,
     ) -> None:
         kwargs.setdefault("dtype", "float64")
+        options = DenseOptions(kwargs)
         super().__init__(**kwargs)
+        self.options = options
         if np.ndim(hidden) != 1 or any(int(width) != width or width < 1 for width in hidden):
             raise ValueError(f"`hidden` must list positive layer widths. Received: {hidden!r}")
         if len(hidden) > MOST_LAYERS:
@@ -45,9 +60,11 @@ class MLP(keras.Layer):
         inputs = input_shape[-1]
         for index, width in enumerate([*self.hidden, self.units or 1]):
             activation = self.activation if index < len(self.hidden) else None
-            layer = keras.layers.Dense(
-                width, activation, kernel_initializer="zeros", dtype=self.dtype_policy
-            )
+            options = self.options.for_dense() | {
+                "kernel_initializer": "zeros",
+                "trainable": self.trainable,
+            }
+            layer = keras.layers.Dense(width, activation, dtype=self.dtype_policy, **options)
             inputs += self.bypass * ((index == len(self.hidden)) - (index == 0))
             layer.build((None, inputs))
             self.dense.append(layer)
@@ -55,10 +72,15 @@ class MLP(keras.Layer):
         self.initialize(rng)
 
     def initialize(self, rng: np.random.Generator) -> None:
-        """Glorot uniform, drawn in NumPy so that no global random state is involved."""
+        """From `rng`, so that no global random state is involved."""
         for layer in self.dense:
-            layer.kernel.assign(_glorot(rng, *layer.kernel.shape))
-            layer.bias.assign(np.zeros(layer.bias.shape))
+            for name, variable in (("kernel", layer.kernel), ("bias", layer.bias)):
+                if initializer := self.options.initializer(f"{name}_initializer", rng):
+                    variable.assign(initializer(variable.shape, dtype=variable.dtype))
+                elif name == "kernel":
+                    variable.assign(_glorot(rng, *variable.shape))
+                else:
+                    variable.assign(np.zeros(variable.shape))
 
     def call(self, inputs: Tensor) -> Tensor:
         hidden, direct = keras.ops.split(inputs, [inputs.shape[-1] - self.bypass], -1)
@@ -75,6 +97,7 @@ class MLP(keras.Layer):
             "units": self.units,
             "activation": keras.activations.serialize(self.activation),
             "seed": self.seed,
+            **self.options.get_config(),
         }
 
 

@@ -1,23 +1,45 @@
 """A noise scale that varies with the coordinates (Claessen, Shapovalova and Heskes, 2024)."""
 
-from collections.abc import Sequence
+import dataclasses
+from collections.abc import MutableMapping, Sequence
 from typing import Any
 
 import keras
+import numpy as np
+import tensorflow as tf
 
 from ..arrays import Tensor
+from ..axis import Axis
+from .gate import Gate
 from .mlp import MLP
+from .options import DenseOptions
 
 _LARGEST_EXPONENT = 40.0  # the scale's square stays finite in float32
 
 
 @keras.saving.register_keras_serializable("keras_pinn_uq")
 class SigmaNetwork(keras.Layer):
-    """sigma(x) = unit * (floor + exp(MLP(x))), with tanh layers of the widths in `hidden`.
+    """Positive scales, sigma(x) = unit * (floor + exp(MLP(x))), which can be frozen.
 
-    `unit` is 1 until a `PINN` sets it to the noise's typical size. The weights stay as they are
-    between `freeze()` and `unfreeze()`, and for the first `frozen_epochs` epochs: of a `PINN`,
-    or of any model that is given `callbacks.FreezeSchedule()`.
+    `unit` is 1 until a `PINN` sets it to the noise's typical size.
+
+    Args:
+        hidden: the widths of its tanh layers.
+        frozen_epochs: its weights are held for so many epochs: of a `PINN` or a `PhysicsModel`,
+            or of any model that is given `callbacks.FreezeSchedule()`.
+        floor: the least scale.
+        seed: fixes the initial weights.
+        units: the number of scales.
+        **kwargs: those of a Keras layer, and the initializers, regularizers and constraints of
+            `keras.layers.Dense`.
+
+    Returns:
+        When called on `(..., d)` coordinates, `(..., units)`; in float64 by default.
+
+    Example:
+        >>> sigma = pq.layers.SigmaNetwork(units=2)
+        >>> sigma(np.zeros((5, 1))).shape
+        TensorShape([5, 2])
     """
 
     def __init__(
@@ -26,72 +48,89 @@ class SigmaNetwork(keras.Layer):
         frozen_epochs: int = 0,
         floor: float = 1e-4,
         seed: int | None = None,
+        units: int = 1,
         **kwargs: Any,
     ) -> None:
         kwargs.setdefault("dtype", "float64")
-        super().__init__(**kwargs)
-        if not floor > 0 or frozen_epochs < 0:
+        options, axes = DenseOptions(kwargs), kwargs.pop("axes", None)
+        super().__init__(**kwargs | {"autocast": False})  # a large offset must not be rounded
+        if not floor > 0 or frozen_epochs < 0 or int(units) != units or units < 1:
             raise ValueError(
-                f"Expected floor > 0 and frozen_epochs >= 0. Received: {floor}, {frozen_epochs}"
+                "Expected floor > 0, frozen_epochs >= 0 and a positive integer of units. "
+                f"Received: {floor}, {frozen_epochs}, {units}"
             )
-        self.frozen_epochs, self.floor = int(frozen_epochs), float(floor)
-        self.body = MLP(hidden, 1, seed=seed, dtype=self.dtype_policy)
-        self.gate = self.add_weight(name="gate", shape=(), initializer="zeros", trainable=False)
-        self.unit = self.add_weight(name="unit", shape=(), initializer="ones", trainable=False)
-        self.held: list[Any] = []
+        self.frozen_epochs, self.floor, self.units = int(frozen_epochs), float(floor), int(units)
+        self.body = MLP(
+            hidden,
+            self.units,
+            seed=seed,
+            trainable=self.trainable,
+            dtype=self.dtype_policy,
+            **options.given,
+        )
+        self.unit = self.add_weight(
+            name="unit", shape=(), initializer="ones", trainable=False, autocast=False
+        )
+        # A `PINN` that trains it has the inputs mapped from these to [-1, 1].
+        self.axes = axes and [Axis(*axis) for axis in axes]
+        self.gate, self.held_by_user, self.claimed = Gate(), False, False
 
-    def build(self, input_shape: Sequence[Any]) -> None:
-        self.body.build(input_shape)
-        for variable in self.body.weights:
-            held = self.add_weight(shape=variable.shape, initializer="zeros", trainable=False)
-            held.assign(variable)
-            self.held.append(held)
-            variable.constraint = _Hold(self.gate, held)
+    def build(self, input_shape: Sequence[int | None]) -> None:
+        if not self.body.built:
+            self.body.build(input_shape)
+            self.gate.guard(self.body.weights)
 
     @property
     def frozen(self) -> bool:
-        return bool(self.gate.numpy())
+        return self.gate.shut or not self.trainable
 
     def freeze(self) -> None:
-        for held, variable in zip(self.held, self.body.weights, strict=True):
-            held.assign(variable)
-        self.gate.assign(1)
+        """Hold the weights until `unfreeze`, as `trainable = False` would, with no recompiling."""
+        self.held_by_user = self.gate.shut = True
 
     def unfreeze(self) -> None:
-        self.gate.assign(0)
+        self.held_by_user = self.gate.shut = False
 
     def follow_schedule(self, epoch: int) -> None:
         """Called as each epoch begins."""
-        if epoch < self.frozen_epochs:
-            self.freeze()
-        elif epoch == self.frozen_epochs > 0:
-            self.unfreeze()
+        self.gate.shut = self.held_by_user or epoch < self.frozen_epochs
 
     def call(self, inputs: Tensor) -> Tensor:
-        exponent = keras.ops.minimum(self.body(inputs), _LARGEST_EXPONENT)
+        if self.axes:
+            inputs = tf.stack([a.to_unit(inputs[..., i]) for i, a in enumerate(self.axes)], -1)
+        inputs, weights = tf.cast(inputs, self.variable_dtype), iter(self.gate.read())
+        for layer in self.body.dense:
+            inputs = layer.activation(keras.ops.matmul(inputs, next(weights)) + next(weights))
+        exponent = keras.ops.minimum(inputs, _LARGEST_EXPONENT)
         return self.unit * (keras.ops.exp(exponent) + self.floor)
 
-    def compute_output_shape(self, input_shape: Sequence[Any]) -> tuple[Any, ...]:
-        return (*input_shape[:-1], 1)
+    def compute_output_spec(self, inputs: keras.KerasTensor) -> keras.KerasTensor:
+        return keras.KerasTensor(self.compute_output_shape(inputs.shape), self.variable_dtype)
+
+    def compute_output_shape(self, input_shape: Sequence[int | None]) -> tuple[int | None, ...]:
+        return (*input_shape[:-1], self.units)
+
+    def save_own_variables(self, store: MutableMapping[str, Any]) -> None:
+        store["0"], store["1"] = np.float64(self.held_by_user), self.unit.numpy()
+        store["missed"] = self.gate.missed
+
+    def load_own_variables(self, store: MutableMapping[str, Any]) -> None:
+        self.unit.assign(store["1"])
+        scheduled = False
+        if "missed" in list(store.keys()):
+            self.gate.missed = store["missed"]
+        else:  # format 1 stores the gate itself, which a schedule also shuts
+            scheduled = self.frozen_epochs > 0
+        if np.asarray(store["0"]) and not scheduled:
+            self.freeze()
 
     def get_config(self) -> dict[str, Any]:
-        return super().get_config() | {
+        own = {
             "hidden": list(self.body.hidden),
             "frozen_epochs": self.frozen_epochs,
             "floor": self.floor,
             "seed": self.body.seed,
+            "units": self.units,
+            "axes": self.axes and [list(dataclasses.astuple(axis)) for axis in self.axes],
         }
-
-
-class _Hold(keras.constraints.Constraint):
-    """Undoes each update while the gate is shut.
-
-    `trainable` is ignored once a step is traced. Zeroed gradients would let momentum and weight
-    decay move the weights, and would make Adam overshoot on release.
-    """
-
-    def __init__(self, gate: Any, held: Any) -> None:
-        self.gate, self.held = gate, held
-
-    def __call__(self, weights: Tensor) -> Tensor:
-        return keras.ops.where(self.gate > 0, self.held, weights)
+        return super().get_config() | own | self.body.options.get_config()

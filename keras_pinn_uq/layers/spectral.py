@@ -7,6 +7,7 @@ import keras
 import numpy as np
 
 from ..arrays import Array, Tensor
+from .options import DenseOptions
 
 # The waves' common period. Above 2, it leaves functions on [-1, 1] free of any periodicity.
 PERIOD = 3.0
@@ -23,12 +24,22 @@ class Spectral(keras.Layer):
 
     It is the default for a field that readings determine, such as an unknown coefficient:
     being linear in its weights, it can take a Gaussian-process prior exactly.
+
+    Args:
+        waves: how many; by default 40, 160 or 256, by the number of inputs.
+        **kwargs: those of a Keras layer, and the initializers, regularizers and constraints of
+            `keras.layers.Dense`, for the waves' amplitudes.
+
+    Example:
+        >>> pq.layers.Spectral()(np.zeros((5, 2))).shape
+        TensorShape([5, 1])
     """
 
     def __init__(self, waves: int | None = None, **kwargs: Any) -> None:
         kwargs.setdefault("dtype", "float64")
+        options = DenseOptions(kwargs)
         super().__init__(**kwargs)
-        self.waves = waves
+        self.waves, self.options = waves, options
 
     def build(self, input_shape: Sequence[Any]) -> None:
         inputs = input_shape[-1]
@@ -36,7 +47,9 @@ class Spectral(keras.Layer):
         frequencies = _lowest_frequencies(inputs, waves).T * 2 * np.pi / PERIOD
         options = {"kernel_initializer": "zeros", "dtype": self.dtype_policy}
         basis = keras.layers.Dense(2 * waves, sine, trainable=False, **options)
-        total = keras.layers.Dense(1, **options)
+        total = keras.layers.Dense(
+            1, trainable=self.trainable, **options | self.options.for_dense()
+        )
         basis.build((None, inputs))
         total.build((None, 2 * waves))
         basis.kernel.assign(np.tile(frequencies, 2))
@@ -50,7 +63,7 @@ class Spectral(keras.Layer):
         return (*input_shape[:-1], 1)
 
     def get_config(self) -> dict[str, Any]:
-        return super().get_config() | {"waves": self.waves}
+        return super().get_config() | {"waves": self.waves, **self.options.get_config()}
 
 
 def _lowest_frequencies(dimension: int, count: int) -> Array:

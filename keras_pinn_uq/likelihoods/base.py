@@ -4,10 +4,9 @@ from typing import Any
 
 import keras
 import numpy as np
-import tensorflow as tf
 import tensorflow_probability as tfp
 
-from ..arrays import Tensor, as_numbers
+from ..arrays import Tensor, as_numbers, refuse_variables
 from ..layers.sigma import SigmaNetwork
 
 tfb, tfd = tfp.bijectors, tfp.distributions
@@ -28,13 +27,14 @@ class Likelihood:
     def _set_scale(self, scale: Any) -> None:
         self.network = scale if isinstance(scale, SigmaNetwork) else None
         self.known_scale = None if self.network is not None else scale
+        refuse_variables(self.known_scale, "`scale`")
 
     def standard(self, tail: float) -> Any:
         return tfd.Normal(np.float64(0), np.float64(1))
 
     def predictive(self, mean: Tensor, scale: Tensor, tail: float) -> Any:
-        noise = tfd.BatchBroadcast(self.standard(tail), to_shape=tf.shape(mean))
-        return tfd.TransformedDistribution(noise, tfb.Chain([tfb.Shift(mean), tfb.Scale(scale)]))
+        scaled = tfd.TransformedDistribution(self.standard(tail), tfb.Scale(scale + 0 * mean))
+        return tfd.TransformedDistribution(scaled, tfb.Shift(mean))
 
     def loss(self, misfit: Tensor, law: Tensor) -> Tensor:
         """The published objective, given the learned parameters of the law at each point."""
@@ -51,7 +51,10 @@ class Likelihood:
     @classmethod
     def from_config(cls, config: dict[str, Any]) -> Likelihood:
         if isinstance(config.get("scale"), dict):
-            config = config | {"scale": keras.saving.deserialize_keras_object(config["scale"])}
+            network = keras.saving.deserialize_keras_object(config["scale"])
+            if shapes := config["scale"].get("build_config"):  # Keras would defer it until too late
+                network.build_from_config(shapes)
+            config = config | {"scale": network}
         return cls(**config)
 
 

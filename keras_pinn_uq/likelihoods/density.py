@@ -3,6 +3,7 @@
 import functools
 
 import numpy as np
+import tensorflow as tf
 
 from ..arrays import Array
 from .base import Likelihood
@@ -44,7 +45,10 @@ class Density:
         return np.maximum(np.interp(self.mode + away, self.grid, self.score) / away, 1e-30)
 
 
-density = functools.lru_cache(maxsize=64)(Density)
+@functools.lru_cache(maxsize=64)
+def density(likelihood: Likelihood, tail: float) -> Density:
+    with tf.init_scope():
+        return Density(likelihood, tail)
 
 
 def most_likely(likelihood: Likelihood, errors: Array, floor: float | None) -> tuple[float, float]:

@@ -5,7 +5,7 @@ from typing import Any
 import keras
 import tensorflow as tf
 
-from ..arrays import Tensor
+from ..arrays import Coefficient, Tensor, as_coefficient, coefficient_as, value_of
 from ..layers.sigma import SigmaNetwork
 from ..losses import evidential_terms
 from .base import check_objective
@@ -30,12 +30,15 @@ class Evidential(StudentT):
     def __init__(
         self,
         objective: str | None = None,
-        coefficient: float = 1e-4,
-        weight: float = 1.0,
+        coefficient: Coefficient = 1e-4,
+        weight: Coefficient = 1.0,
         independent: bool = False,
     ) -> None:
         self.objective = check_objective(objective, "published", "squared")
-        self.coefficient, self.weight = float(coefficient), float(weight)
+        self.coefficient, self.weight = (
+            as_coefficient(coefficient, "`coefficient`"),
+            as_coefficient(weight, "`weight`"),
+        )
         super().__init__(None, None if objective else SigmaNetwork(), independent)
         self.tails = () if objective else self.tails
 
@@ -44,8 +47,11 @@ class Evidential(StudentT):
         nll, regulariser = evidential_terms(misfit[:, None], centred)
         if self.objective == "squared":
             nll, regulariser = tf.square(nll), tf.square(regulariser)
-        return self.weight * tf.reduce_mean(nll + self.coefficient * regulariser)
+        weight, coefficient = (
+            coefficient_as(c, nll.dtype) for c in (self.weight, self.coefficient)
+        )
+        return weight * tf.reduce_mean(nll + coefficient * regulariser)
 
     def get_config(self) -> dict[str, Any]:
-        names = "objective", "coefficient", "weight", "independent"
-        return {name: getattr(self, name) for name in names}
+        numbers = {name: value_of(getattr(self, name)) for name in ("coefficient", "weight")}
+        return numbers | {"objective": self.objective, "independent": self.independent}

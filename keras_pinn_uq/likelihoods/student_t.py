@@ -5,7 +5,7 @@ from typing import Any
 import keras
 import numpy as np
 
-from ..arrays import Tensor, as_number
+from ..arrays import Tensor, as_number, refuse_variables
 from .base import Likelihood, tfd
 
 FREEDOMS = (2.2, 3.0, 4.0, 6.0, 10.0, 30.0)  # all above 2, so that a variance exists
@@ -22,6 +22,7 @@ class StudentT(Likelihood):
     def __init__(
         self, df: float | None = None, scale: Any = None, independent: bool = False
     ) -> None:
+        refuse_variables(df, "`df`")
         self.df = None if df is None else as_number(df, "`df`")
         if self.df is not None and self.df <= 0:
             raise ValueError(f"`df` must be positive. Received: {df}")

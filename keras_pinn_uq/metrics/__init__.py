@@ -1,4 +1,4 @@
-"""Scores against the truth: functions of `(truth, prediction)` or `(truth, distribution)`."""
+"""Keras metrics, and scores as functions of `(truth, prediction)` or `(truth, distribution)`."""
 
 from .divergence import jensen_shannon
 from .errors import max_error, mean_residual, mse, nrmse, relative_l2, rmse
@@ -11,8 +11,13 @@ from .scores import (
     nll,
     sharpness,
 )
+from .streaming import CRPS, NLL, RMSE, Coverage
 
 __all__ = [
+    "CRPS",
+    "NLL",
+    "RMSE",
+    "Coverage",
     "calibration_curve",
     "calibration_error",
     "coverage",

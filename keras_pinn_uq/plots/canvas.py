@@ -7,7 +7,7 @@ import numpy as np
 from sympy.core.function import AppliedUndef
 
 from ..arrays import Array, as_number, as_numbers
-from ..domains.axis import ROUNDING
+from ..axis import ROUNDING
 
 type Names = Mapping[Any, Any] | None
 

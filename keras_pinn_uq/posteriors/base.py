@@ -11,7 +11,7 @@ import numpy as np
 from ..arrays import Array
 from ..inference.posterior import numerical_factor
 from ..model import PINN
-from ..queries import Query, central_interval
+from ..queries import Query, central_interval, is_traced
 from ..residuals import State
 
 
@@ -31,6 +31,11 @@ class Refitted(ABC):
 
     def distribution(self, quantity: Any, points: Any = None, joint: bool = False) -> Any:
         """As `PINN.distribution`."""
+        if is_traced(points):
+            raise TypeError(
+                f"{type(self).__name__} gives no gradients in the points and cannot be traced. "
+                "Give arrays, outside any tf.function; or ask the model itself."
+            )
         return self._distribution(*self.queries.parse_all(quantity, points, joint))
 
     def interval(

@@ -5,11 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from ..arrays import Array
+from ..arrays import Array, check_level, naming
 from ..expressions import name_of
 from ..model import PINN
-from ..problem.problem import naming
-from ..queries import check_level
 
 
 class Conformal:

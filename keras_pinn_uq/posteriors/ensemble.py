@@ -11,7 +11,7 @@ from ..arrays import Array
 from ..inference import freedom
 from ..inference.probes import Probes
 from ..model import PINN
-from ..queries import Query
+from ..queries import Query, bounds_of
 from .base import Refitted
 
 
@@ -96,9 +96,9 @@ class Ensemble(Refitted):
             self.engine.replace_term(dataclasses.replace(term, readings=changed))
 
     def _distribution(self, queries: Sequence[Query], shape: tuple[int, ...] | None) -> Any:
-        link = self.queries.link_of(queries)
-        free = link.invert(self._member_values(queries))[0]
-        values = link.apply(free.mean(0))
+        bounds = bounds_of(queries)
+        free = bounds.invert(self._member_values(queries))[0]
+        values = np.array(bounds(free.mean(0)))
         spread = (free - free.mean(0)).T / np.sqrt(max(len(free) - 1, 1))
-        extra = spread * link.invert(values)[1][:, None]
+        extra = spread * bounds.invert(values)[1][:, None]
         return self.queries.describe(queries, shape, self.remainder, values, extra)

@@ -20,7 +20,7 @@ from ..graphs import quiet
 from ..likelihoods.density import density
 from ..model import PINN
 from ..optimizers import LevenbergMarquardt
-from ..queries import Query
+from ..queries import Query, bounds_of
 from ..residuals import Batch, State
 from ..training.second_order import second_order_step
 from ..training.settings import Settings
@@ -155,7 +155,7 @@ class HMC(Refitted):
         objective, found, size = self.engine.objective, self.found, self.root.shape[1]
         directions = np.column_stack([found.pull, self.root])
         fits = {i: found.noise_fits[objective.terms[i].name] for i in objective.observed}
-        learned = [i for i in fits if objective.noises[i].likelihood.known_scale is None]
+        learned = [i for i in fits if not objective.noises[i].known]
         emulators = {}
         if fits:
             batch = objective.readings()
@@ -245,17 +245,18 @@ class HMC(Refitted):
         factor = np.column_stack([found.pull, self.root, self.remainder.factor])
         posterior = dataclasses.replace(self.remainder, factor=factor)
         values, slopes, independent = self.queries.projected(queries, posterior)
-        link = self.queries.link_of(queries)
-        free, gain = link.invert(values)
+        values, slopes, independent = map(np.array, (values, slopes, independent))
+        bounds = bounds_of(queries)
+        free, gain = bounds.invert(values)
         slopes, size = slopes / gain[:, None], 1 + self.root.shape[1]
-        solved = link.invert(self._member_values(queries))[0] if self.members else np.zeros(0)
+        solved = bounds.invert(self._member_values(queries))[0] if self.members else np.zeros(0)
         draws = self._emulator((free, slopes[:, :size]), solved)(self.samples).numpy()
         draws += rng.standard_normal((len(draws), slopes.shape[1] - size)) @ slopes[:, size:].T
         draws += rng.normal(0, np.sqrt(independent) / np.abs(gain), draws.shape)
-        draws = link.apply(draws) if link.kind.any() else draws
+        draws = np.array(bounds(draws))
         if any(query.term is not None for query in queries):
             draws += np.hstack([self._noise(query, rng) for query in queries])
-        return Draws(draws, 1) if shape is None else Draws(draws.reshape(-1, *shape), 0)
+        return Draws.of(draws, 1) if shape is None else Draws.of(draws.reshape(-1, *shape), 0)
 
     def _noise(self, query: Query, rng: np.random.Generator) -> Array:
         shape = len(self.samples), len(query.points)

@@ -5,8 +5,9 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import tensorflow as tf
 
-from ..arrays import Array, as_numbers, refuse_rows
+from ..arrays import Array, Tensor, as_numbers, refuse_rows
 from ..domains import Domain
 from ..expressions import name_of
 
@@ -78,6 +79,30 @@ def as_points(
         raise ValueError(f"the coordinates must agree in shape. Received: {shapes}")
     shape = next(iter(shapes.values()), ())
     return np.stack([np.broadcast_to(a, shape).ravel() for a in arrays.values()], 1), shape
+
+
+def tensor_points(
+    points: Any, domain: Domain, needed: Collection[str]
+) -> tuple[Tensor, tuple[Any, ...]]:
+    """As `as_points`, in operations that a tape or a graph can follow."""
+
+    def converted(values: Any) -> Tensor:
+        return tf.cast(tf.convert_to_tensor(values, dtype_hint="float64"), "float64")
+
+    if (columns := columns_of(points)) is None:
+        tensors: dict[str, Tensor] = _array_columns(converted(points), domain)
+    else:
+        for name in sorted({*needed} - {*columns}):
+            raise ValueError(f"the points lack the coordinate '{name}'. Given: {list(columns)}")
+        middles = {name: axis.from_unit(np.zeros(())) for name, axis in domain.axes.items()}
+        tensors = {n: flat_column(converted(columns.get(n, mid))) for n, mid in middles.items()}
+    like = max(tensors.values(), key=lambda tensor: tensor.shape.rank)
+    for tensor in tensors.values():
+        if tensor.shape.rank:
+            like.shape.assert_is_compatible_with(tensor.shape)
+    shape = tuple(tf.shape(like)[i] if n is None else n for i, n in enumerate(like.shape))
+    flat = [tf.reshape(tensor + tf.zeros_like(like), [-1]) for tensor in tensors.values()]
+    return tf.stack(flat, 1), shape
 
 
 def refuse_not_finite(points: Array, domain: Domain, used: Array | bool = True) -> None:

@@ -1,8 +1,7 @@
 """A checked statement of a problem."""
 
-import contextlib
 import dataclasses
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -11,7 +10,7 @@ import sympy as sp
 import tensorflow as tf
 from sympy.core.function import AppliedUndef
 
-from ..arrays import Array
+from ..arrays import Array, naming
 from ..domains import Domain, Region
 from ..expressions import applied, atoms_of, lower, name_of, symbol
 from ..expressions.lowering import Lowered, as_expression
@@ -34,16 +33,6 @@ class Term:
     region: Region | None = None
     readings: Readings | None = None
     along: str | None = None
-
-
-@contextlib.contextmanager
-def naming(subject: str) -> Iterator[None]:
-    """Prefix errors about the user's input with what they concern."""
-    try:
-        yield
-    except (TypeError, ValueError) as error:
-        kind = TypeError if isinstance(error, TypeError) else ValueError
-        raise kind(f"{subject}: {error}").with_traceback(error.__traceback__) from None
 
 
 class Problem:
@@ -130,7 +119,7 @@ class Problem:
 
     def points(self, points: Any, needed: Collection[str]) -> tuple[Array, tuple[int, ...]]:
         """A query's points as an `(N, d)` array, and the shape that its results take."""
-        self._refuse_settings(points, self.parameters)
+        self.refuse_settings(points, self.parameters)
         located, shape = as_points(points, self.domain, needed)
         refuse_not_finite(located, self.domain)
         return located, shape
@@ -148,13 +137,13 @@ class Problem:
         """Checked readings of a formula. With `anywhere`, they may lie outside the domain."""
         # A table of readings of a parameter itself may well name its column after it.
         observed = getattr(formula, "expression", None)
-        self._refuse_settings(at, [name for name in self.parameters if symbol(name) != observed])
+        self.refuse_settings(at, [name for name in self.parameters if symbol(name) != observed])
         readings = clean_readings(self.domain, formula.names, values, at, series, along, scale)
         if not anywhere:
             refuse_outside(readings, self.domain)
         return readings
 
-    def _refuse_settings(self, points: Any, parameters: Collection[str]) -> None:
+    def refuse_settings(self, points: Any, parameters: Collection[str]) -> None:
         """Refuse a column that seems to set what only the problem can."""
         for name in columns_of(points) or ():
             if name in parameters:
@@ -336,18 +325,12 @@ class Problem:
             raise ValueError(f"`on` must be a region of the problem's domain. Received: {region!r}")
         equation: Formula
         if expression is None:
-            points = region.sample(32, np.random.default_rng(0))
-            sample = dict(
-                zip(self.domain.axes, np.resize(points, (32, points.shape[1])).T, strict=True)
+            points = np.resize(
+                region.sample(32, np.random.default_rng(0)), (32, self.domain.dimension)
             )
+            sample = dict(zip(self.domain.axes, points.T, strict=True))
             starts = {parameter: self.unknowns[parameter].start for parameter in self.parameters}
-            try:
-                equation = TapeFormula(term.function, self.fields, starts, sample)
-            except KeyError as error:
-                raise ValueError(
-                    f"the function asks for {error}, but `at` has {list(sample)} and `fields` has "
-                    f"{[*self.fields, *starts]}."
-                ) from None
+            equation = TapeFormula(term.function, self.fields, starts, sample)
         else:
             equation = self.formula(expression)
         self._refuse_constant(equation)

@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 
 from ..arrays import Array, as_numbers, refuse_rows
+from ..axis import ROUNDING
 from ..domains import Domain
-from ..domains.axis import ROUNDING
 from ..expressions import name_of
 from .points import aligned, as_points, flat_column, index_of, refuse_not_finite
 

@@ -4,12 +4,14 @@ import math
 from typing import Any
 
 import numpy as np
+import sympy as sp
 import tensorflow as tf
 import tensorflow_probability as tfp
-from tensorflow_probability.python.distributions.distribution import DiscreteDistributionMixin
 
-from ..arrays import as_number
-from ..distributions.links import EXPONENTIAL, LINEAR, LOGISTIC, Link, LinkBijector
+from ..arrays import Array, Tensor, as_number, refuse_variables
+from ..distributions.bounds import Bounds
+from ..expressions import evaluate, symbol
+from ..private import DiscreteDistributionMixin
 
 tfd = tfp.distributions
 
@@ -51,22 +53,31 @@ class Unknown:
         low = -math.inf if self.lower is None else self.lower
         return low, math.inf if self.upper is None else self.upper
 
-    @property
-    def link(self) -> Link:
-        """The increasing map from the unconstrained value, which is 0 at the start."""
+    def expression(self, free: sp.Expr) -> sp.Expr:
+        """The value. It increases with the unconstrained one, and is the start where that is 0."""
         if self.lower is not None and self.upper is not None:
             centre = math.log((self.start - self.lower) / (self.upper - self.start))
-            return Link(LOGISTIC, self.lower, self.upper - self.lower, centre)
-        for bound in (self.lower, self.upper):
+            return self.lower + (self.upper - self.lower) * ((1 + sp.tanh((free + centre) / 2)) / 2)
+        for bound, side in ((self.lower, 1), (self.upper, -1)):
             if bound is not None:
-                return Link(EXPONENTIAL, bound, self.start - bound)
-        return Link(LINEAR, self.start, abs(self.start) or 1.0)
+                return bound + (self.start - bound) * sp.exp(side * free)
+        return self.start + (abs(self.start) or 1.0) * free
 
-    def log_prior(self, free: Any) -> Any:
+    def unconstrained(self, values: Array) -> tuple[Array, Array]:
+        """For a bounded quantity: the inverse of `expression`, and the slopes of that there."""
+        free, slopes = Bounds(*self.bounds).invert(np.append(values, self.start))
+        return free[:-1] - free[-1], slopes[:-1]
+
+    def log_prior(self, free: Tensor) -> Tensor:
         """The prior's log density for the unconstrained value."""
         assert self.prior is not None
-        bijector = LinkBijector(self.link)
-        return self.prior.log_prob(bijector(free)) + bijector.forward_log_det_jacobian(free, 0)
+        name = symbol("free")
+        value, known = self.expression(name), {name: tf.convert_to_tensor(free, "float64")}
+        bounds = Bounds(*self.bounds)
+        slope = bounds.forward_log_det_jacobian(known[name] + bounds.inverse(self.start), 0)
+        return self.prior.log_prob(evaluate(value, known)) + (
+            slope if self.bounded else math.log(abs(self.start) or 1)
+        )
 
 
 def in_float64(law: Any, what: str) -> Any:
@@ -76,12 +87,13 @@ def in_float64(law: Any, what: str) -> Any:
         raise ValueError(f"{what} must be the law of one real number. Received: {law}")
     if isinstance(law, DiscreteDistributionMixin):  # TFP gives most of these a float type
         raise ValueError(f"{what} must be continuous. Received: {type(law).__name__}")
+    refuse_variables([law, law.parameters], what)
     if law.dtype == tf.float64:
         return law
     numbers = {
         name: np.asarray(value, np.float64)
         for name, value in law.parameters.items()
-        if isinstance(value, float | int | np.ndarray | np.number | tf.Tensor | tf.Variable)
+        if isinstance(value, float | int | np.ndarray | np.number | tf.Tensor)
         and not isinstance(value, bool)
     }
     converted = law.copy(**numbers)

@@ -300,7 +300,7 @@ class Evaluator:
         for index, formula in enumerate(self.formulas):
             shared = constants | {key: pieces[index] for key, pieces in per_point.items()}
             for name in sorted((formula.names | trial.ansatz_names) & set(trial.parameters)):
-                value = trial.problem.unknowns[name].link.expression(internal_symbol("free", name))
+                value = trial.problem.unknowns[name].expression(internal_symbol("free", name))
                 shared[symbol(name)] = evaluate(value, shared)
             known = shared | {
                 c: row[index] for c, row in zip(self.coordinates, points, strict=True)

@@ -8,14 +8,13 @@ import keras
 import numpy as np
 import sympy as sp
 
-from ..derivatives.dense import last_layer
+from ..arrays import naming
+from ..derivatives.dense import last_layer, refuse_piecewise_linear
 from ..expressions import name_of, symbol
 from ..layers import MLP, NormalInverseGamma, Spectral
 from ..layers.mlp import GrowingMLP
+from ..private import sublayers
 from ..problem import Problem
-
-_PIECEWISE_LINEAR = {"relu", "relu6", "leaky_relu", "leakyrelu", "prelu"}
-_PIECEWISE_LINEAR |= {"hard_sigmoid", "hard_tanh", "hard_shrink", "soft_shrink"}
 
 
 @dataclass(frozen=True)
@@ -139,7 +138,10 @@ def build_part(
             f"{subject} must return one array of shape (N, {outputs}) for its fields. "
             f"For N = 2 it gave: {keras.tree.map_structure(lambda o: tuple(o.shape), output)}"
         )
-    _refuse_piecewise_linear(problem, fields, network)
+    for term in problem.terms.values():
+        if any(sum(atom.orders) > 1 and atom.name in fields for atom in term.formula.atoms):
+            with naming(f"Term '{term.name}'"):
+                refuse_piecewise_linear(network)
     undriven = isinstance(network, Spectral) and fields[0] in undriven_fields(problem)
     return Part(network, fields, tuple(features), outputs, scaled, undriven)
 
@@ -157,10 +159,6 @@ def narrow_layers(network: Any) -> list[str]:
     return [name for name, dtype in types if dtype != "float64"]
 
 
-def sublayers(network: Any) -> list[Any]:
-    return list(network._flatten_layers())
-
-
 def _features(problem: Problem, coordinates: Sequence[str], scaled: bool) -> list[sp.Expr]:
     features = []
     for name, axis in problem.domain.axes.items():
@@ -169,19 +167,3 @@ def _features(problem: Problem, coordinates: Sequence[str], scaled: bool) -> lis
         elif name in coordinates:
             features.append(unit_symbol(name) if scaled else symbol(name))
     return features
-
-
-def _refuse_piecewise_linear(problem: Problem, fields: Sequence[str], network: Any) -> None:
-    kinds = {
-        getattr(getattr(layer, "activation", None), "__name__", None)
-        or type(layer).__name__.lower()
-        for layer in sublayers(network)
-    }
-    for kind in sorted(kinds & _PIECEWISE_LINEAR):
-        for term in problem.terms.values():
-            if any(sum(a.orders) > 1 and a.name in fields for a in term.formula.atoms):
-                raise ValueError(
-                    f"Term '{term.name}': it has a second derivative, but the network uses {kind} "
-                    "(ReLU or its like), whose second derivative is zero almost everywhere. Use "
-                    "a smooth activation such as 'tanh'."
-                )

@@ -6,12 +6,11 @@ from typing import Any
 import numpy as np
 import sympy as sp
 
-from ..arrays import Tensor
+from ..arrays import Tensor, naming
 from ..derivatives import Channel, adapt
 from ..expressions import symbol
 from ..expressions.lowering import check_operations
 from ..problem import Problem
-from ..problem.problem import naming
 from .networks import build_part, float_type, internal_symbol, unit_symbol
 from .state import Layout
 
@@ -103,7 +102,7 @@ class Trial:
         latent = offset + size * self.jet(field, ())
         unknown = self.problem.unknowns.get(field)
         if unknown and unknown.bounded:
-            value = unknown.link.expression(latent)
+            value = unknown.expression(latent)
         else:
             value = latent + self.exact_parts.get(field, 0)
         plain = self.problem.field(field)

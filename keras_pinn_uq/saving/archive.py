@@ -25,7 +25,7 @@ from .problem import (
     readings_to_arrays,
 )
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 ARRAYS = "arrays.npz"
 
 
@@ -66,6 +66,9 @@ def from_config(config: Mapping[str, Any]) -> Saved:
     try:
         terms = config["problem"]["terms"]
         problem = problem_from_config(config["problem"])
+        for term in problem.terms.values() if version == 1 else ():
+            if network := getattr(term.likelihood, "network", None):  # it took scaled inputs
+                network.axes = list(problem.domain.axes.values())
         networks = {tuple(f): object_from_config(net, keras.Layer) for f, net in config["networks"]}
         if sorted(field for fields in networks for field in fields) != sorted(problem.fields):
             raise TypeError("each field needs one network")

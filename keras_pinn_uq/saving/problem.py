@@ -9,7 +9,7 @@ import keras
 import numpy as np
 import pandas as pd
 
-from ..arrays import Array, rms
+from ..arrays import Array, naming, rms
 from ..distributions.config import law_from_config, law_to_config
 from ..domains import config as regions
 from ..expressions.lowering import Lowered
@@ -17,7 +17,7 @@ from ..expressions.tree import from_tree, to_tree
 from ..likelihoods import Likelihood, likelihood_of
 from ..problem import Equation, Observed, Problem, Residual, Table, Unknown
 from ..problem.formulas import SymbolicFormula, TapeFormula
-from ..problem.problem import Term, naming
+from ..problem.problem import Term
 from ..problem.readings import Readings
 from .keras_objects import (
     function_from_name,

@@ -1,6 +1,7 @@
 """The glue between Keras's `fit` loop, the steps and the supervisor."""
 
-from collections.abc import Callable, Mapping
+import contextlib
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any, NamedTuple
 
 import keras
@@ -11,10 +12,12 @@ from .. import replicas
 from ..arrays import Tensor
 from ..exceptions import NotFiniteError
 from ..optimizers import LevenbergMarquardt
+from ..private import moving_averages
 from ..residuals import Batch, State
 from ..residuals.evaluator import Block
 from .first_order import divide, first_order_step, is_one_program, repeated
 from .progress import Verdict, checksum
+from .recipe import Recipe
 from .second_order import second_order_step
 from .settings import Settings
 from .supervisor import Supervisor
@@ -28,26 +31,6 @@ class Epoch(NamedTuple):
     block: Block | None = None  # under a first-order optimizer, all rows as traced tensors
 
 
-def watches_batches(callback: Any) -> bool:
-    """Whether a callback has to run between steps, which rules out an epoch in one call."""
-    hooks = ("on_batch_begin", "on_batch_end", "on_train_batch_begin", "on_train_batch_end")
-    base = keras.callbacks.Callback
-    if isinstance(callback, keras.callbacks.ModelCheckpoint | keras.callbacks.BackupAndRestore):
-        return callback.save_freq != "epoch"
-    return any(
-        getattr(getattr(callback, hook), "__func__", None) is not getattr(base, hook)
-        for hook in hooks
-    )
-
-
-def endless_dataset(strategy: Any) -> Any:
-    """Keras's loop needs something to iterate over; the points come from the supervisor."""
-    options = tf.data.Options()
-    options.autotune.enabled = False  # its thread would hold back the return of `fit` for seconds
-    dataset = tf.data.Dataset.from_tensors(0.0).repeat().with_options(options)
-    return strategy.distribute_datasets_from_function(lambda context: dataset)
-
-
 class Loop(keras.callbacks.Callback):
     """Runs first among the callbacks, so that the others see each epoch's review."""
 
@@ -57,6 +40,7 @@ class Loop(keras.callbacks.Callback):
         self.settings = Settings()
         self.validate: Callable[[int], Mapping[str, float]] = lambda epoch: {}
         self.running = False
+        self.recipe: Recipe | None = None
         self.failure: str | None = None
         self.compiled: dict[Any, Any] = {}
         self._epoch: Epoch | None = None
@@ -69,6 +53,11 @@ class Loop(keras.callbacks.Callback):
 
     def on_train_begin(self, logs: Any = None) -> None:
         self.failure, self._good = None, []
+        if self.settings.plain:
+            self.recipe = self.recipe or Recipe(self.objective, self.model)
+            for noise in self.objective.noises:
+                if noise.network is not None:
+                    noise.network.gate.follow(self.model.optimizer)
 
     def on_epoch_begin(self, epoch: int, logs: Any = None) -> None:
         self._epoch, self._steps, self._losses, self._settled = None, 0, {}, False
@@ -89,13 +78,14 @@ class Loop(keras.callbacks.Callback):
     def train_step(self, data: Epoch) -> dict[str, Any]:
         objective = self.objective
         losses: Mapping[int, Any] = {}
+        if data.block is not None and self.recipe and self.settings.plain:
+            return self.recipe.step(data.state.layout, data.block)
         if data.block is not None:
-            layout, plain = data.state.layout, self.settings.plain
-            losses = first_order_step(objective, self.model, layout, data.block, plain)
+            losses = first_order_step(objective, self.model, data.state.layout, data.block)
         elif data.batch is not None:
             losses = self._second_order_step(data)
         logs = {"loss": sum(losses.values(), 0.0)}
-        shown = losses if self.settings.plain else [i for i in objective.equations if i in losses]
+        shown = [i for i in objective.equations if i in losses]
         return logs | {f"{objective.terms[i].name}_loss": losses[i] for i in shown}
 
     def _second_order_step(self, data: Epoch) -> Mapping[int, float]:
@@ -146,7 +136,11 @@ class Loop(keras.callbacks.Callback):
         try:
             if not np.isfinite(logs["loss"]):
                 self._explain_divergence()
-            found = self.supervisor.end_epoch(self.settings, self._steps, float(logs["loss"]))
+            # Under `use_ema` the averages are the answer, so a review has to judge those.
+            if self.supervisor.is_review_due(self.settings, self._steps):
+                self.model.optimizer.finalize_variable_values(self.model.trainable_variables)
+            with self._averages_following():
+                found = self.supervisor.end_epoch(self.settings, self._steps, float(logs["loss"]))
         except NotFiniteError as error:
             self._fail(error)
             return
@@ -165,8 +159,18 @@ class Loop(keras.callbacks.Callback):
     def _variables(self) -> list[Any]:
         return [*self.model.variables, *self.model.optimizer.variables]
 
+    @contextlib.contextmanager
+    def _averages_following(self) -> Iterator[None]:
+        """A move that is not the optimizer's own moves its averages as much."""
+        pairs = moving_averages(self.model.optimizer)
+        before = [variable.numpy() for variable, _ in pairs]
+        yield
+        for (variable, average), old in zip(pairs, before, strict=True):
+            average.assign(average.numpy() + (variable.numpy() - old))
+
     def _begin(self) -> None:
-        state, rows = self.supervisor.planner.begin_epoch(self.settings)
+        with self._averages_following():
+            state, rows = self.supervisor.planner.begin_epoch(self.settings)
         self._good = [variable.value.read_value() for variable in self._variables()]
         evaluator, idle = self.objective.evaluator, not self.objective.inner_count(state)
         if not rows or (idle and not self.settings.plain):
@@ -193,7 +197,7 @@ class Loop(keras.callbacks.Callback):
         trainable = tuple(map(id, model.trainable_variables))
         key = data.state.layout, tuple(counts), model.optimizer, model.jit_compile, trainable
         if key not in self.compiled:
-            division = divide(self.objective, data.state.layout, sum(counts), self.settings.plain)
+            division = divide(self.objective, data.state.layout, sum(counts))
             whole = model.jit_compile and is_one_program(division, strategy)
             function = tf.function(steps, jit_compile=whole, autograph=False)
             self.compiled[key] = function.get_concrete_function(tf.constant(1), *tensors)

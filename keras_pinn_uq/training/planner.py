@@ -107,10 +107,7 @@ class Planner:
         readings = sum(len(objective.readings_of(index).values) for index in objective.observed)
         directions, layout = len(state.directions), state.layout
         jets = objective.evaluator.jets_per_row(layout)
-        whole = (
-            not settings.second_order
-            and divide(objective, layout, rows + readings, settings.plain).rounds == 1
-        )
+        whole = not settings.second_order and divide(objective, layout, rows + readings).rounds == 1
         numbers = 40 * (2 + len(self.trial.fields) + len(self.trial.parameters)) + 2 * jets * whole
         kept = min(8 * directions * max(rows, 2 * objective.default_rows(state)), KEPT_BYTES)
         network = kept + 8 * (6 * directions**2 + 4 * BLOCK * jets + 8 * layout.size)

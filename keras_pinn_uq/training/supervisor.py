@@ -8,6 +8,7 @@ import numpy as np
 from ..inference import Assessment, assess
 from ..inference.noise_networks import fit_to_readings
 from ..objective import Objective
+from ..problem.formulas import TapeFormula
 from ..residuals.batch import BLOCK
 from .planner import Planner
 from .progress import HISTORY, WINDOWS, Progress, Status, Verdict, checksum, store
@@ -26,20 +27,25 @@ class Supervisor:
         self.rng = self.planner.rng
         self._thorough: tuple[Any, Assessment] | None = None
 
+    def is_review_due(self, settings: Settings, steps: int) -> bool:
+        """After so many further steps."""
+        status = self.progress.read()
+        interval = 10 if settings.second_order else 100
+        if not (settings.second_order or self.objective.nested):
+            # A review costs about as much as one step for every four weights.
+            interval = 1000 if status.marching else max(4 * self.planner.state(status).solved, 1000)
+        return status.steps + steps >= interval and not settings.plain
+
     def end_epoch(self, settings: Settings, steps: int, loss: float) -> Assessment | None:
         """Review the fit if it is time to; `progress` then holds the verdict."""
-        status = self.progress.read()
+        status, due = self.progress.read(), self.is_review_due(settings, steps)
         status.epoch += 1
         status.steps += steps
         status.enough *= status.tolerance == settings.tolerance
         status.tolerance = settings.tolerance
         status.held_steps += steps
-        interval = 10 if settings.second_order else 100
-        if not (settings.second_order or self.objective.nested):
-            # A review costs about as much as one step for every four weights.
-            interval = 1000 if status.marching else max(4 * self.planner.state(status).solved, 1000)
         assessment = None
-        if status.steps >= interval and not settings.plain:
+        if due:
             status.steps, status.held_size, warming = 0, 0, self.planner.warming_up(status)
             status.warmed += warming
             if not self.planner.warming_up(status):
@@ -65,6 +71,8 @@ class Supervisor:
             values += [] if network is None else [*network.body.weights, network.unit]
         values += [v for part in self.trial.parts for v in part.network.non_trainable_weights]
         values += [v for f in self.trial.problem.given.values() for v in getattr(f, "weights", [])]
+        formulas = [term.formula for term in objective.terms]
+        values += [v for f in formulas if isinstance(f, TapeFormula) for v in f.tape.variables]
         return b"".join(np.asarray(value).tobytes() for value in values), tuple(objective.terms)
 
     def thorough(self) -> Assessment:
@@ -98,7 +106,7 @@ class Supervisor:
         waiting = any(status.epoch <= network.frozen_epochs for network in networks)
         # While the unknowns are far off, the misfits say nothing of the noise.
         reweighted = found.reach < 0.3 and fit_to_readings(self.objective, found)
-        early = marching or bent or waiting or (reweighted and status.reweightings < 8)
+        early = marching or bent or (reweighted and status.reweightings < 8)
         status.reweightings += reweighted
         status.enough = 0 if marching or bent else _enough(found, settings, training_loss)
         # Where points have run short, a review's own few inflate its estimate; more will tell.
@@ -106,7 +114,9 @@ class Supervisor:
         verdict: Verdict | None = (
             Verdict.UNFINISHED if early else self._judge(found, screening, status)
         )
-        if verdict != Verdict.UNFINISHED and self._consistent(found, settings):
+        if verdict != Verdict.UNFINISHED and waiting:
+            verdict, history = Verdict.UNFINISHED, []  # a loss that is low enough is no stall
+        elif verdict != Verdict.UNFINISHED and self._consistent(found, settings):
             self._thorough = None  # one that a single worker has found would put them out of step
             verdict = self._judge(self.thorough(), settings, status)
             found = self.thorough() if verdict != Verdict.UNFINISHED else found

@@ -12,6 +12,7 @@ import sympy as sp
 import tensorflow as tf
 
 import keras_pinn_uq as pq
+from tests.physics import springs
 from tests.problems import GRID, LEFT, LINE, u, x
 
 JOBS = "second_order", "adam", "plain"
@@ -37,6 +38,20 @@ def fit(job, strategy, callbacks=()):
         model.compile("adam")
         model.fit(verbose=0, epochs=2, steps_per_epoch=20, batch_size=301)
     return model
+
+
+def physics(strategy):
+    """A `PhysicsModel`'s weights after a few steps on fixed points, with a frozen layer."""
+    with strategy.scope():
+        x = keras.Input((1,), dtype="float64")
+        parts = pq.layers.MLP([4], seed=0), pq.layers.SigmaNetwork((2,), 1, seed=0)
+        network = keras.Model(x, keras.layers.Concatenate(dtype="float64")([p(x) for p in parts]))
+        model, loss = springs.model_of(network, points=GRID), pq.losses.GaussianNLL()
+        model.compile(keras.optimizers.SGD(1e-3), loss, metrics=[pq.metrics.RMSE(loss)])
+    data = springs.readings(32)
+    logs = model.fit(*data, batch_size=16, epochs=3, validation_data=data, verbose=0).history
+    last = [float(logs[name][-1]) for name in ("loss", "spring_loss", "rmse", "val_loss")]
+    return [*last, model.parameters()["k"], *np.ravel(network(GRID[:3, None])).tolist()]
 
 
 def outcome(model):
@@ -69,7 +84,10 @@ def on_two_devices(folder):
     models = {job: fit(job, strategy) for job in JOBS}
     models["second_order"].save(folder / "model.keras")
     found = {job: outcome(model) for job, model in models.items()}
-    return found | {"devices": sorted({device[-5:] for device in devices})}
+    return found | {
+        "physics": physics(strategy),
+        "devices": sorted({device[-5:] for device in devices}),
+    }
 
 
 def as_worker(folder, stage):
@@ -91,7 +109,7 @@ def as_worker(folder, stage):
 
     with strategy.scope():
         seed = pq.PINN(problem(None)).seed
-    found = {"adam": outcome(fit("adam", strategy)), "seed": seed}
+    found = {"adam": outcome(fit("adam", strategy)), "seed": seed, "physics": physics(strategy)}
     (folder / f"before{index}.json").write_text(json.dumps(found))
     fit("second_order", strategy, [*callbacks, keras.callbacks.LambdaCallback(on_epoch_begin=die)])
 

@@ -33,6 +33,10 @@ def assert_as_alone(found, job):
         np.testing.assert_allclose(found[job][name], expected, slack, err_msg=f"{job}: {name}")
 
 
+def assert_physics_as_alone(found):
+    np.testing.assert_allclose(found["physics"], jobs.physics(tf.distribute.get_strategy()), 1e-6)
+
+
 @contextlib.contextmanager
 def started(output, stage, **variables):
     command = [sys.executable, "-m", "tests.distributed.jobs", output, stage]
@@ -65,6 +69,7 @@ def test_two_devices(tmp_path):
     assert found["devices"] == ["CPU:0", "CPU:1"]
     for job in jobs.JOBS:
         assert_as_alone(found, job)
+    assert_physics_as_alone(found)
     loaded = keras.saving.load_model(tmp_path / "model.keras")
     np.testing.assert_allclose(loaded.predict(GRID)["u"], found["second_order"]["u"], 1e-12)
 
@@ -77,6 +82,7 @@ def test_two_workers_of_which_one_is_killed_and_loses_its_backup(tmp_path):
     before = [json.loads((tmp_path / f"before{i}.json").read_text()) for i in range(2)]
     assert before[0] == before[1]
     assert_as_alone(before[0], "adam")
+    assert_physics_as_alone(before[0])
     shutil.rmtree(tmp_path / "backup1")
     with two_workers(tmp_path, "resumed") as workers:
         assert [worker.wait(PATIENCE) for worker in workers] == [0, 0]

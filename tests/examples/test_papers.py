@@ -80,3 +80,14 @@ def test_evidential_regression_finds_the_mean_and_the_noise():
     columns = runpy.run_path(str(EXAMPLES / "evidential_regression.py"))["columns"]
     np.testing.assert_allclose(columns["mean"], columns["true mean"], atol=0.1)
     np.testing.assert_allclose(columns["predictive"], columns["true noise"], rtol=0.35)
+
+
+def test_pinn_ders_recipe_has_the_papers_error():
+    scores = runpy.run_path(str(EXAMPLES / "pinn_der_recipe.py"))["scores"]
+    assert 0.185 / 2 < scores["rmse"] < 0.185 * 2
+
+
+def test_uq_pinns_recipe_finds_the_solution_and_the_noise():
+    found = runpy.run_path(str(EXAMPLES / "uq_pinn_recipe.py"))
+    np.testing.assert_allclose(found["u"], np.sin(np.pi * found["sites"]), atol=0.15)
+    assert np.sqrt(np.mean(np.log(found["sigma"] / found["noise"]) ** 2)) < 0.5

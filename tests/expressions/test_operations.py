@@ -25,8 +25,9 @@ FUNCTIONS = [f for f in OPERATIONS if issubclass(f, sp.Function) and f.nargs == 
 
 @pytest.mark.parametrize("function", FUNCTIONS)
 def test_each_function(function):
-    positive = function in (sp.log, sp.acosh, sp.loggamma)
-    assert_like_sympy(function(x), POINTS + 2 * positive)
+    positive = function in (sp.log, sp.acosh, sp.loggamma, sp.asec, sp.acsc, sp.acoth)
+    points = 1 / (POINTS + 2) if function is sp.asech else POINTS + 2 * positive
+    assert_like_sympy(function(x), points)
 
 
 @pytest.mark.parametrize(

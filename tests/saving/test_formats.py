@@ -21,3 +21,9 @@ def test_it_gives_what_it_gave_when_it_was_saved_and_trains_on(version):
     assert len(model.problem.terms["probe"].readings.values) == 250
     assert model.report().converged
     assert len(model.fit(verbose=0).epoch) <= 2
+
+
+if __name__ == "__main__":  # writes the present format's file, from the one before it
+    model = keras.saving.load_model(FOLDER / f"{FORMAT_VERSION - 1}.keras")
+    model.save(FOLDER / f"{FORMAT_VERSION}.keras")
+    np.savez(FOLDER / f"{FORMAT_VERSION}.npz", **moments(model))

@@ -6,8 +6,8 @@ import pytest
 import sympy as sp
 
 import keras_pinn_uq as pq
+from keras_pinn_uq import chunks
 from keras_pinn_uq.residuals import evaluator, structure
-from keras_pinn_uq.training import first_order
 
 x, t, k = sp.symbols("x t k")
 u, v = (sp.Function(name)(x, t) for name in "uv")
@@ -47,7 +47,7 @@ def test_the_step_is_the_same(monkeypatch, likelihood):
         model.fit(epochs=1, steps_per_epoch=3, batch_size=701, verbose=0)
         return np.asarray(model.engine.trial.layout().read())
 
-    monkeypatch.setattr(first_order, "CHUNK_BYTES", 1000)
+    monkeypatch.setattr(chunks, "CHUNK_BYTES", 1000)
     divided = weights_after_steps()
     monkeypatch.undo()
     monkeypatch.setattr(evaluator, "mergeable", lambda *_: [])

@@ -7,7 +7,7 @@ import numpy as np
 import sympy as sp
 import tensorflow as tf
 
-from ..arrays import Array, Tensor, as_number
+from .arrays import Tensor, as_number
 
 # Points this far outside, in units of half an axis, are inside: float32 input rounds that much.
 ROUNDING = 1e-6
@@ -43,9 +43,13 @@ class Axis:
         library = tf.math if tf.is_tensor(values) else np
         return library.log(library.maximum(values / self.low, 1e-300)) / self.half_width - 1
 
-    def from_unit(self, unit: Array) -> Array:
+    def from_unit(self, unit: Tensor) -> Tensor:
         offset = (unit + 1) * self.half_width
-        return self.low * np.exp(offset) if self.log else self.low + offset
+        return (
+            self.low * (tf if tf.is_tensor(unit) else np).exp(offset)
+            if self.log
+            else self.low + offset
+        )
 
     def slope(self, coordinate: sp.Symbol) -> sp.Expr:
         """The derivative of `to_unit`."""

@@ -5,7 +5,7 @@ import functools
 import numpy as np
 from scipy.stats import qmc
 
-from ..arrays import Array
+from .arrays import Array
 
 
 @functools.lru_cache(maxsize=16)

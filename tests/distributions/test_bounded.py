@@ -5,8 +5,7 @@ import pytest
 import tensorflow_probability as tfp
 from scipy import special, stats
 
-from keras_pinn_uq.distributions import Linked
-from keras_pinn_uq.distributions.links import EXPONENTIAL, LINEAR, LOGISTIC, Link
+from keras_pinn_uq.distributions import Bounded
 
 tfd = tfp.distributions
 
@@ -18,7 +17,7 @@ def normal(centre, spread):
 @pytest.mark.parametrize("spread", [1e-6, 0.3, 2.0, 12.0])
 @pytest.mark.parametrize("sign", [1, -1])
 def test_one_bound_gives_a_log_normal(spread, sign):
-    law = Linked(normal(0.4 * sign, spread), Link(EXPONENTIAL, 1.0, 3.0 * sign))
+    law = Bounded(normal((0.4 + np.log(3)) * sign, spread), *sorted([1, sign * np.inf]))
     truth = stats.lognorm(spread, scale=3 * np.exp(0.4))
     assert float(law.mean()) == pytest.approx(1 + sign * truth.mean(), 1e-8)
     assert float(law.stddev()) == pytest.approx(truth.mean() * np.expm1(spread**2) ** 0.5, 1e-8)
@@ -31,7 +30,7 @@ def test_one_bound_gives_a_log_normal(spread, sign):
 
 @pytest.mark.parametrize("spread", [0.1, 1.5, 10.0])
 def test_two_bounds_give_a_logit_normal(spread):
-    law = Linked(normal(0.4, spread), Link(LOGISTIC, 1.0, 3.0, -1.0))
+    law = Bounded(normal(-0.6, spread), 1, 4)
     nodes = np.linspace(-9, 9, 20001)
     values = 1 + 3 * special.expit(spread * nodes - 0.6)
     weights = stats.norm.pdf(nodes) / stats.norm.pdf(nodes).sum()
@@ -46,7 +45,7 @@ def test_joint_covariance_of_log_normals_and_a_normal(size):
     centre = np.array([0.1, -0.3, 0.5])
     inner = size * np.array([[0.5, -0.2, 0.1], [-0.2, 0.3, 0.05], [0.1, 0.05, 0.2]])
     base = tfd.MultivariateNormalTriL(centre, np.linalg.cholesky(inner))
-    law = Linked(base, Link([EXPONENTIAL, EXPONENTIAL, LINEAR], [0.0] * 3, [1.0] * 3, [0.0] * 3))
+    law = Bounded(base, [0, 0, -np.inf], np.inf)
     means = np.exp(centre + np.diag(inner) / 2)[:2]
     expected = inner.copy()
     expected[:2, :2] = np.outer(means, means) * np.expm1(inner[:2, :2])

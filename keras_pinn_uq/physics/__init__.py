@@ -1,0 +1,5 @@
+"""Physics in an ordinary Keras model."""
+
+from .model import PhysicsModel
+
+__all__ = ["PhysicsModel"]

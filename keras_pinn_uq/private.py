@@ -1,0 +1,61 @@
+"""The names of Keras, TensorFlow and TFP that they do not promise to keep. Each has a test."""
+
+from typing import Any
+
+import keras
+from tensorflow.core.function.polymorphism.function_type import sanitize_arg_name
+from tensorflow.python.eager.record import could_possibly_record, record_operation, stop_recording
+from tensorflow.python.saved_model.fingerprinting_utils import write_fingerprint
+from tensorflow_probability.python.distributions.distribution import (
+    AutoCompositeTensorDistribution,
+    DiscreteDistributionMixin,
+)
+
+__all__ = [
+    "AutoCompositeTensorDistribution",
+    "DiscreteDistributionMixin",
+    "could_possibly_record",
+    "record_operation",
+    "sanitize_arg_name",
+    "stop_recording",
+    "write_fingerprint",
+]
+
+
+def sublayers(layer: keras.Layer) -> list[keras.Layer]:
+    """The layer itself, and every layer within it."""
+    return list(layer._flatten_layers())
+
+
+def moving_averages(optimizer: keras.Optimizer) -> list[tuple[keras.Variable, keras.Variable]]:
+    """Each trained variable with its average under `use_ema`."""
+    optimizer = getattr(optimizer, "inner_optimizer", optimizer)
+    if not optimizer.use_ema:
+        return []
+    averages = optimizer._model_variables_moving_average
+    return list(zip(optimizer._trainable_variables, averages, strict=True))
+
+
+def lower_is_better[M: keras.Metric](metric: M) -> M:
+    """Lets `EarlyStopping` and its like monitor the metric with no `mode`."""
+    metric._direction = "down"
+    return metric
+
+
+def force_jit_compile(model: keras.Model, value: Any) -> None:
+    """Keras's setter refuses XLA under a strategy, even where no all-reduce is compiled."""
+    model._jit_compile = model._compile_config.config["jit_compile"] = value
+
+
+class BuiltModel(keras.Model):
+    """A model that is built from the start.
+
+    Under a strategy, Keras would otherwise call it on a mean of the replicas' batches.
+    """
+
+    def _maybe_symbolic_build(self, iterator: Any = None, data_batch: Any = None) -> None:
+        pass
+
+    def _aggregate_additional_loss(self, loss: Any) -> Any:
+        """Keras cannot add a float64 layer's penalty to its float32 loss."""
+        return keras.ops.cast(keras.ops.sum(loss), keras.config.floatx())
