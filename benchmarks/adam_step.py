@@ -1,19 +1,19 @@
 """The time of an Adam step on Burgers' equation, against each of DeepXDE's backends.
 
 Both sides have the same network, points and precision, and are timed through their usual loop
-after a first call has compiled it. Ours includes what `fit` does between epochs: new points, and
-estimates of the error. Keep the machine otherwise idle.
+after a first call has compiled it. Ours includes what `fit` does between epochs of 100 steps,
+and drawing new points; for a `PINN`, estimates of the error too. Keep the machine otherwise idle.
 """
 
 import argparse
 import json
 import time
 from pathlib import Path
-from statistics import median
 
+import numpy as np
 from peers.environments import BENCHMARKS, PEERS
 from peers.ours_run import describe
-from peers.problems import PROBLEMS
+from peers.problems import PROBLEMS, VISCOSITY
 
 import keras_pinn_uq as pq
 
@@ -27,7 +27,26 @@ BACKENDS = {
 }
 
 
-def ours(hidden, points, dtype, steps, seed):
+def burgers(at, fields, tape):
+    u_x, u_t = tape.gradient(fields["u"], [at["x"], at["t"]])
+    return u_t + fields["u"] * u_x - VISCOSITY * tape.gradient(u_x, at["x"])
+
+
+def toolkit(hidden, points, dtype, steps, seed):
+    domain, rng = pq.Box(PROBLEMS["burgers"].bounds), np.random.default_rng(seed)
+    walls = (domain.at("x", -1) | domain.at("x", 1)).sample(points["walls"], rng)
+    edges = np.vstack([walls, domain.at("t", 0).sample(points["start"], rng)])
+    network = pq.layers.MLP(hidden, dtype=dtype, seed=seed)
+    model = pq.PhysicsModel(network, domain, {"burgers": burgers}, ["u"], points["burgers"], seed)
+    model.compile("adam", "mse")
+    data = edges, -np.sin(np.pi * edges[:, 0]), len(edges)
+    model.fit(*data, steps_per_epoch=2, verbose=0)
+    start = time.perf_counter()
+    model.fit(*data, epochs=steps // 100, steps_per_epoch=100, verbose=0)
+    return (time.perf_counter() - start) / steps
+
+
+def solver(hidden, points, dtype, steps, seed):
     problem = describe(PROBLEMS["burgers"], seed)
     model = pq.PINN(problem, pq.layers.MLP(hidden, dtype=dtype), seed=seed)
     model.compile("adam")
@@ -66,15 +85,17 @@ def main():
         for name in options.backends:
             times[name] = theirs(name)
             print(f"{size}, DeepXDE on {name}: {1e3 * times[name]:.3g} ms", flush=True)
-        best, pairs = min(times, key=times.get), []
+        best, rows = min(times, key=times.get), []
         for seed in range(options.seeds):  # in turns, since a machine's speed drifts
-            pairs.append((ours(**job, steps=steps, seed=seed), theirs(best)))
-            print(
-                f"{size}, ours and {best}:", *(f"{1e3 * t:.3g} ms" for t in pairs[-1]), flush=True
-            )
-        own, peer = map(median, zip(*pairs, strict=True))
-        ratio = median(b / a for a, b in pairs)
-        print(f"{size}, medians: {1e3 * own:.3g} ms and {1e3 * peer:.3g} ms; ratio {ratio:.2f}")
+            own = [side(**job, steps=steps, seed=seed) for side in (toolkit, solver)]
+            rows.append([*own, theirs(best)])
+            print(f"{size}, PhysicsModel, PINN and {best}:", milliseconds(rows[-1]), flush=True)
+        ratios = np.median(np.array(rows)[:, 2:] / np.array(rows)[:, :2], 0).round(2)
+        print(f"{size}, medians: {milliseconds(np.median(rows, 0))}; ratios {ratios}")
+
+
+def milliseconds(times):
+    return ", ".join(f"{1e3 * seconds:.3g} ms" for seconds in times)
 
 
 if __name__ == "__main__":
