@@ -30,8 +30,8 @@ def forward(
             since those of a batch would mix the points.
 
     Returns:
-        An `(N, k)` tensor for each entry of `orders`. After an evidential head, the derivatives
-        are those of the means alone.
+        An `(N, k)` tensor for each entry of `orders`. After an evidential head, each has the
+        means' columns only.
 
     Example:
         >>> network = pq.layers.MLP([8, 8])
@@ -52,7 +52,9 @@ def forward(
         network(points)
     channels = [tuple(sorted(order)) for order in orders]
     found = jets(network, tf.unstack(points, axis=1), channels, training)
-    return [tf.stack(found[channel], 1) for channel in channels]
+    head = last_layer(network)
+    means = head.units if isinstance(head, NormalInverseGamma) else None
+    return [tf.stack(found[channel][:means], 1) for channel in channels]
 
 
 def jets(
@@ -62,7 +64,10 @@ def jets(
     training: bool,
     shares: Mapping[Channel, Tensor] | None = None,
 ) -> dict[Channel, list[Tensor]]:
-    """Each channel of each column of the output. `shares` are as for `DenseAdapter.merged_jets`."""
+    """Each channel of each column of the output. Of a head's derivatives, only the means' hold.
+
+    `shares` are as for `DenseAdapter.merged_jets`.
+    """
     dtype, channels, head = weights_dtype(network), closure(channels), last_layer(network)
     columns = [tf.cast(column, dtype) for column in columns]
     if adapter := dense_adapter(network):
@@ -76,8 +81,7 @@ def jets(
 
         with _running_statistics(network):
             found = tape_derivatives(call, columns, channels)
-    means = head.units if isinstance(head, NormalInverseGamma) else None
-    return {channel: rows[:means] if channel else rows for channel, rows in found.items()}
+    return found
 
 
 def weights_dtype(network: keras.Layer) -> str:

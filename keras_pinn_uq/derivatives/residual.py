@@ -98,7 +98,10 @@ class TapeFunction:
             tape.watch(inputs)
             fields = {name: field(name, ()) for name in self.fields}
             try:
-                result = self.function(at, fields | parameters, tape)
+                if isinstance(self.function, keras.Layer):  # only tensors may be positional
+                    result = self.function(at, fields | parameters, tape=tape)
+                else:
+                    result = self.function(at, fields | parameters, tape)
             except KeyError as error:
                 raise ValueError(
                     f"the function asks for {error}, but `at` has {list(at)} and `fields` has "

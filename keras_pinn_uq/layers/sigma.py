@@ -74,6 +74,7 @@ class SigmaNetwork(keras.Layer):
         # A `PINN` that trains it has the inputs mapped from these to [-1, 1].
         self.axes = axes and [Axis(*axis) for axis in axes]
         self.gate, self.held_by_user, self.claimed = Gate(), False, False
+        self.epochs_begun = 0
 
     def build(self, input_shape: Sequence[int | None]) -> None:
         if not self.body.built:
@@ -89,11 +90,14 @@ class SigmaNetwork(keras.Layer):
         self.held_by_user = self.gate.shut = True
 
     def unfreeze(self) -> None:
+        """Release the weights, from `frozen_epochs` too."""
         self.held_by_user = self.gate.shut = False
+        self.epochs_begun = max(self.epochs_begun, self.frozen_epochs)
 
     def follow_schedule(self, epoch: int) -> None:
-        """Called as each epoch begins."""
-        self.gate.shut = self.held_by_user or epoch < self.frozen_epochs
+        """Called as each epoch begins. The count goes on from one `fit` to the next."""
+        self.epochs_begun = max(self.epochs_begun, epoch) + 1
+        self.gate.shut = self.held_by_user or self.epochs_begun <= self.frozen_epochs
 
     def call(self, inputs: Tensor) -> Tensor:
         if self.axes:
@@ -112,13 +116,13 @@ class SigmaNetwork(keras.Layer):
 
     def save_own_variables(self, store: MutableMapping[str, Any]) -> None:
         store["0"], store["1"] = np.float64(self.held_by_user), self.unit.numpy()
-        store["missed"] = self.gate.missed
+        store["missed"], store["epochs"] = self.gate.missed, np.int64(self.epochs_begun)
 
     def load_own_variables(self, store: MutableMapping[str, Any]) -> None:
         self.unit.assign(store["1"])
         scheduled = False
         if "missed" in list(store.keys()):
-            self.gate.missed = store["missed"]
+            self.gate.missed, self.epochs_begun = store["missed"], int(np.asarray(store["epochs"]))
         else:  # format 1 stores the gate itself, which a schedule also shuts
             scheduled = self.frozen_epochs > 0
         if np.asarray(store["0"]) and not scheduled:

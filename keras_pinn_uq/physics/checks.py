@@ -133,3 +133,9 @@ def _check_width(loss: Any, model: Any) -> None:
                 f"{type(loss).__name__} needs {needed} columns for the fields "
                 f"{list(model.fields)}, but the network gives {model.width}."
             )
+        output = model.network(model.domain.sample(64, np.random.default_rng(0)))
+        if np.any(np.asarray(output)[:, len(model.fields) :] < 0):
+            raise ValueError(
+                f"{type(loss).__name__} needs positive columns after the means. End the network "
+                "with layers.NormalInverseGamma, or take the scales from a layers.SigmaNetwork."
+            )

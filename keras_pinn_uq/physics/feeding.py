@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
+import keras
 import numpy as np
 import pandas as pd
 import tensorflow as tf
@@ -17,7 +18,9 @@ _ARRAYS = np.ndarray | tf.Tensor | pd.DataFrame | pd.Series | list | tuple
 
 def are_arrays(x: Any, *others: Any) -> bool:
     """Anything else is left to Keras."""
-    return isinstance(x, _ARRAYS | Mapping) and all(isinstance(v, _ARRAYS | None) for v in others)
+    return isinstance(x, _ARRAYS | Mapping) and all(
+        isinstance(v, _ARRAYS | Mapping | None) for v in others
+    )
 
 
 def as_inputs(x: Any, domain: Domain) -> Array:
@@ -33,13 +36,16 @@ def as_columns(model: Any, x: Any, y: Any = None, weights: Any = None) -> list[A
     columns = [as_inputs(x, model.domain)]
     with naming("The inputs"):
         refuse_not_finite(columns[0], model.domain)
-    if isinstance(y, pd.DataFrame) and {*y.columns} == {*model.fields}:
-        y = y[list(model.fields)]
+    if (named := columns_of(y)) and named.keys() == {*model.fields}:
+        own = (aligned(named[field], index_of(x), "The targets") for field in model.fields)
+        y = np.column_stack([as_numbers(column, "The targets") for column in own])
+    elif isinstance(y, Mapping):
+        raise ValueError(f"The targets name {list(y)}, but the fields are {list(model.fields)}.")
     for values, what in ((y, "The targets"), (weights, "The sample weights")):
         if values is None:
             break
         array = as_numbers(aligned(values, index_of(x), what), what)
-        if array.shape[:1] != columns[0].shape[:1]:
+        if array.shape[:1] != columns[0].shape[:1] or (values is weights and array[0].size > 1):
             raise ValueError(f"{what} have shape {array.shape}, but the inputs {columns[0].shape}.")
         rows = array.reshape(len(array), -1).sum(1)
         refuse_rows(~np.isfinite(rows), rows, f"{what} must be finite, but one")
@@ -47,8 +53,13 @@ def as_columns(model: Any, x: Any, y: Any = None, weights: Any = None) -> list[A
     return [column.astype(model.precision) for column in columns]
 
 
-def batches(columns: list[Array], size: int, seed: int | None = None) -> tf.data.Dataset:
-    """Epoch after epoch, each in a new order if there is a `seed`."""
+def batches(
+    columns: list[Array], size: int, seed: int | None = None, steps: keras.Variable | None = None
+) -> tf.data.Dataset:
+    """Epoch after epoch, each in a new order if there is a `seed`.
+
+    The count of `steps` is read with the first batch, so that a restored run has the same orders.
+    """
     tensors, count = [tf.constant(column) for column in columns], len(columns[0])
     if count <= size:
         return lean(tf.data.Dataset.from_tensors(tuple(tensors)).repeat())
@@ -64,4 +75,7 @@ def batches(columns: list[Array], size: int, seed: int | None = None) -> tf.data
         rest = tf.data.Dataset.from_tensors(tuple(tensor[whole:] for tensor in shuffled))
         return found.concatenate(rest) if whole < count else found
 
-    return lean(tf.data.Dataset.counter().flat_map(epoch))
+    def numbers(_: Tensor) -> tf.data.Dataset:
+        return tf.data.Dataset.counter(0 if steps is None else steps.value // -(-count // size))
+
+    return lean(tf.data.Dataset.range(1).flat_map(numbers).flat_map(epoch))

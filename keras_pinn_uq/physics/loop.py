@@ -97,8 +97,12 @@ class FastLoop(BuiltModel):
             given["validation_data"] = self._once(others, given["validation_batch_size"] or size)
         # Steps that end no epoch evenly go on through the data, as they do for a dataset.
         given["steps_per_epoch"] = given["steps_per_epoch"] or math.ceil(len(columns[0]) / size)
-        seed = self.seed + int(self.steps_taken.numpy()) if given["shuffle"] else None
-        given |= {"x": feeding.batches(columns, size, seed), "y": None, "sample_weight": None}
+        seed = self.seed if given["shuffle"] else None
+        given |= {
+            "x": feeding.batches(columns, size, seed, self.steps_taken),
+            "y": None,
+            "sample_weight": None,
+        }
         given |= {"batch_size": None, "validation_split": 0.0, "shuffle": False}
 
     def _once(self, columns: list[np.ndarray], size: int) -> tf.data.Dataset:

@@ -227,9 +227,8 @@ class PhysicsModel(FastLoop):
         return {"name": self.name, "trainable": self.trainable} | saving.to_config(self)
 
     @classmethod
-    def from_config(cls, config: Mapping[str, Any], custom_objects: Any = None) -> PhysicsModel:
-        with keras.saving.custom_object_scope(custom_objects or {}):
-            return cls(**saving.from_config(config))
+    def from_config(cls, config: Mapping[str, Any]) -> PhysicsModel:
+        return cls(**saving.from_config(config))
 
     def get_compile_config(self) -> dict[str, Any]:
         config = super().get_compile_config()

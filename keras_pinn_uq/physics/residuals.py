@@ -115,7 +115,8 @@ class Group:
             return tf.square(residual)
         columns, count = [residual], len(self.fields)
         if isinstance(loss, DistributionLoss) and loss.columns_per_target:
-            read = min((self.fields.index(name) for name, _ in function.derivatives), default=0)
+            ranks = ((-len(channel), self.fields.index(f)) for f, channel in function.derivatives)
+            read = min(ranks, default=(0, 0))[1]
             columns += found[()][count + read :: count]
         elif isinstance(loss, DistributionLoss):  # the user's own layout, of which means come first
             columns = [*columns * count, *found[()][count:]]

@@ -11,13 +11,14 @@ import numpy as np
 import tensorflow as tf
 
 from ..arrays import Coefficient, naming, value_of
+from ..derivatives.residual import ResidualFunction
 from ..domains import config as regions
 from ..layers import Predictive
 from ..losses import DistributionLoss
 from ..problem import Residual, Unknown
 from ..problem.points import as_points
 from ..saving.export import writing_saved_model
-from ..saving.keras_objects import object_from_config
+from ..saving.keras_objects import function_from_name, object_from_config
 from ..saving.limits import check_size
 from .collocation import Collocation
 from .residuals import Group
@@ -42,18 +43,13 @@ class Physics:
 
 
 def to_config(model: Any) -> dict[str, Any]:
-    physics, terms = model.physics, []
+    physics, terms, named = model.physics, [], keras.saving.get_custom_objects().copy()
     for name, term in physics.terms.items():
         points = physics.points[name]
         if not isinstance(points, Integral):
             points = as_points(points, model.domain)[0]
         with naming(f"Term '{name}'"):
-            if getattr(term.function, "__name__", "") == "<lambda>":
-                raise ValueError(
-                    "a lambda cannot be saved. Define a function, and decorate it with "
-                    "@keras.saving.register_keras_serializable()."
-                )
-            function = keras.saving.serialize_keras_object(term.function)
+            function = _function_to_config(term.function, named)
         terms.append([name, function, regions.to_config(term.on), np.asarray(points).tolist()])
     return {
         "format": FORMAT_VERSION,
@@ -64,6 +60,24 @@ def to_config(model: Any) -> dict[str, Any]:
         "seed": model.seed,
         "unknowns": [[n, u.start, u.lower, u.upper] for n, u in physics.unknowns.items()],
     }
+
+
+def _function_to_config(function: ResidualFunction, named: dict[str, object]) -> Any:
+    """A layer's config, or a name under which no other function goes."""
+    if isinstance(function, keras.Layer):
+        return keras.saving.serialize_keras_object(function)
+    name = keras.saving.get_registered_name(function) if hasattr(function, "__name__") else "<"
+    if name.startswith("<") or named.setdefault(name, function) != function:
+        raise ValueError(
+            "its function needs a name of its own to be saved. Define it once, and decorate it "
+            "with @keras.saving.register_keras_serializable(); or make it a Keras layer."
+        )
+    return name
+
+
+def _function_from_config(config: Any) -> ResidualFunction:
+    named = isinstance(config, str)
+    return function_from_name(config) if named else object_from_config(config, keras.Layer)
 
 
 def from_config(config: Mapping[str, Any]) -> dict[str, Any]:
@@ -79,8 +93,7 @@ def from_config(config: Mapping[str, Any]) -> dict[str, Any]:
         "network": object_from_config(config["network"], keras.Layer),
         "domain": regions.from_config(config["domain"]),
         "residuals": {
-            n: Residual(object_from_config(f, object), regions.from_config(on))
-            for n, f, on, _ in terms
+            n: Residual(_function_from_config(f), regions.from_config(on)) for n, f, on, _ in terms
         },
         "points": {term[0]: points[points.index(term[3])] for term in terms},
         "unknowns": {name: Unknown(*numbers) for name, *numbers in config["unknowns"]},

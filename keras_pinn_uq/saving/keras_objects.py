@@ -45,5 +45,8 @@ def function_to_name(function: Callable[..., Any]) -> str:
 def function_from_name(name: str) -> Callable[..., Any]:
     function = keras.saving.get_registered_object(name)
     if function is None:
-        raise ValueError(f"the function {name!r} is not registered; import its module first.")
+        raise ValueError(
+            f"the function {name!r} is not registered; import its module first, or give it "
+            f"in `custom_objects`."
+        )
     return function

@@ -68,3 +68,12 @@ def test_each_layer_takes_the_arguments_of_dense(kind):
     kernels = [w.numpy() for w in layer.trainable_weights if w.name == "kernel"]
     assert all((kernel == 1).all() for kernel in kernels)
     assert float(sum(layer.losses)) == sum(kernel.size for kernel in kernels) > 0
+
+
+def test_a_schedule_goes_on_from_one_fit_to_the_next():
+    sigma, frozen = pq.layers.SigmaNetwork((2,), frozen_epochs=2), []
+    model = model_with(sigma, "sgd")
+    for _ in range(4):
+        model.fit(X, X, callbacks=[pq.callbacks.FreezeSchedule()], verbose=0)
+        frozen.append(sigma.frozen)
+    assert frozen == [True, True, False, False]

@@ -223,6 +223,46 @@ def test_a_subclass_may_add_a_layer_and_a_step_of_its_own():
     assert model.force.kernel.numpy() != 1
 
 
+@keras.saving.register_keras_serializable("tests")
+class Damping(keras.Layer):
+    def build(self):
+        self.rate = self.add_weight(shape=(), initializer="ones")
+
+    def call(self, at, fields, tape):
+        return tape.gradient(fields["u"], at["t"]) + self.rate * fields["u"]
+
+
+def test_layers_and_unregistered_functions_are_saved_and_a_run_resumes(tmp_path):
+    def level(at, fields, tape):
+        return fields["u"] - 1
+
+    model = pq.PhysicsModel(network(), SPAN, {"a": (layer := Damping()), "b": level}, seed=0)
+    model.compile("adam", "mse", jit_compile=False)
+    model.fit(
+        T,
+        {"u": Y},
+        batch_size=16,
+        epochs=2,
+        verbose=0,
+        callbacks=[keras.callbacks.ModelCheckpoint(tmp_path / "{epoch}.keras")],
+    )
+    resumed = keras.saving.load_model(tmp_path / "1.keras", custom_objects={"level": level})
+    resumed.fit(T, Y, batch_size=16, verbose=0)
+    assert layer.rate.numpy() != 1
+    np.testing.assert_equal(resumed.get_weights(), model.get_weights())
+
+
+def test_two_functions_of_one_name_are_not_saved_as_one(tmp_path):
+    def make(value):
+        def level(at, fields, tape):
+            return fields["u"] - value
+
+        return level
+
+    with pytest.raises(ValueError, match=r"Term 'b'.*name of its own"):
+        pq.PhysicsModel(network(), SPAN, {"a": make(1), "b": make(2)}).save(tmp_path / "a.keras")
+
+
 def test_forward_agrees_with_a_tape():
     points = np.random.default_rng(0).uniform(size=(6, 2))
     for activation in ("tanh", "softplus"):
@@ -256,6 +296,7 @@ EVIDENTIAL = pq.losses.EvidentialRegression()
         (lambda: model_of(residual=lambda a, f, t: STRAY * f["u"] * f["k"]), "'stray'"),
         (lambda: model_of(residual=pq.Residual(spring, likelihood="any")), "likelihood"),
         (lambda: compiled(model_of(), EVIDENTIAL), "needs 4 columns"),
+        (lambda: compiled(model_of(network(head=keras.layers.Dense(4))), EVIDENTIAL), "positive"),
         (lambda: compiled(with_head(), EVIDENTIAL, metrics=["mae"]), "pq.metrics.RMSE"),
         (lambda: compiled(model_of(), residual_weight={"other": 1}), "other"),
         (lambda: compiled(model_of()).fit(T, Y), "`loss`"),
