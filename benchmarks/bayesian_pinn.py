@@ -19,7 +19,7 @@ import tensorflow_probability as tfp
 from calibration_problems import source
 
 import keras_pinn_uq as pq
-from keras_pinn_uq.arrays import Array, Tensor
+from keras_pinn_uq.core.arrays import Array, Tensor
 
 ADAM_STEPS = 2000
 

@@ -9,7 +9,7 @@ import numpy as np
 import sympy as sp
 
 import keras_pinn_uq as pq
-from keras_pinn_uq.arrays import Array
+from keras_pinn_uq.core.arrays import Array
 
 x, y, t = sp.symbols("x y t")
 CORRELATIONS = {"independent": 0.0, "ar1": 0.9}

@@ -14,8 +14,8 @@ from . import (
 )
 from .domains import Axis, Box, Disc, PointCloud, Polygon
 from .exceptions import ConvergenceWarning, ExtrapolationWarning
-from .model import PINN
-from .physics import PhysicsModel
+from .models.physics import PhysicsModel
+from .models.pinn import PINN
 from .problem import Equation, Observed, Problem, Residual, Table, Unknown, normal_derivative
 
 __version__ = "0.1.0"

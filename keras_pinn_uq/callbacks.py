@@ -4,8 +4,8 @@ from typing import Any
 
 import keras
 
+from .core.private import sublayers
 from .layers.sigma import SigmaNetwork
-from .private import sublayers
 
 
 class FreezeSchedule(keras.callbacks.Callback):

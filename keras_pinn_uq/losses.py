@@ -9,7 +9,7 @@ import numpy as np
 import tensorflow as tf
 import tensorflow_probability as tfp
 
-from .arrays import Coefficient, Tensor, as_coefficient, coefficient_as, value_of
+from .core.arrays import Coefficient, Tensor, as_coefficient, coefficient_as, value_of
 from .distributions import NormalInverseGamma
 
 REGULARIZERS = ("amini", "meinert")

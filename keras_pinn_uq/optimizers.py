@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 import keras
 import tensorflow as tf
 
-from .arrays import Tensor
-from .curvature import Linearization, damped_cholesky
-from .graphs import any_size
+from .core.arrays import Tensor
+from .core.curvature import Linearization, damped_cholesky
+from .core.graphs import any_size
 
 ATTEMPTS = 8  # dampings tried in one step
 CORRECTIONS = 10  # trial steps at one damping

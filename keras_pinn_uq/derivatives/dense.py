@@ -7,11 +7,11 @@ import keras
 import sympy as sp
 import tensorflow as tf
 
-from ..arrays import Tensor
+from ..core.arrays import Tensor
+from ..core.private import sublayers
 from ..layers import MLP, NormalInverseGamma, Spectral
 from ..layers.mlp import GrowingMLP
 from ..layers.spectral import sine
-from ..private import sublayers
 from .channels import Channel
 from .layerwise import Layer, Pass, Z, total
 

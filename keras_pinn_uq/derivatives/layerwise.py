@@ -14,9 +14,9 @@ import numpy as np
 import sympy as sp
 import tensorflow as tf
 
-from ..arrays import Tensor
+from ..core.arrays import Tensor
+from ..core.graphs import graph
 from ..expressions import evaluate
-from ..graphs import graph
 from .channels import Channel, partitions
 
 Z = sp.Symbol("z", real=True)

@@ -6,9 +6,9 @@ from collections.abc import Iterator, Mapping, Sequence
 import keras
 import tensorflow as tf
 
-from ..arrays import Tensor
+from ..core.arrays import Tensor
+from ..core.private import sublayers
 from ..layers import NormalInverseGamma
-from ..private import sublayers
 from .channels import Channel, closure
 from .dense import DenseAdapter, dense_adapter, last_layer
 from .tape import tape_derivatives

@@ -7,9 +7,9 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from ..arrays import Array, Tensor
-from ..graphs import quiet
-from ..private import record_operation
+from ..core.arrays import Array, Tensor
+from ..core.graphs import quiet
+from ..core.private import record_operation
 from .channels import Channel
 
 type ResidualFunction = Callable[[dict[str, Tensor], dict[str, Tensor], tf.GradientTape], Tensor]

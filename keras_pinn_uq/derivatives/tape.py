@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import tensorflow as tf
 
-from ..arrays import Tensor
+from ..core.arrays import Tensor
 from .channels import Channel
 
 CHUNK = 2**21  # entries of a large network's Jacobian that are formed at once

@@ -9,7 +9,7 @@ from numpy.polynomial import hermite_e
 from scipy import special
 from tensorflow_probability import distributions as tfd
 
-from ..arrays import Tensor
+from ..core.arrays import Tensor
 from .bounds import Bounds
 
 _NODES, _WEIGHTS = hermite_e.hermegauss(96)

@@ -6,7 +6,7 @@ import numpy as np
 import tensorflow as tf
 import tensorflow_probability as tfp
 
-from ..arrays import Tensor
+from ..core.arrays import Tensor
 
 _TINY = 1e-300
 

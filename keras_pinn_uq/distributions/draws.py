@@ -6,7 +6,7 @@ import numpy as np
 import tensorflow as tf
 import tensorflow_probability as tfp
 
-from ..arrays import Array, Tensor
+from ..core.arrays import Array, Tensor
 
 
 class Draws(tfp.distributions.Empirical):

@@ -4,7 +4,7 @@ import numpy as np
 import tensorflow as tf
 from tensorflow_probability import distributions as tfd
 
-from ..arrays import Tensor
+from ..core.arrays import Tensor
 
 
 class JointNormal(tfd.MultivariateNormalDiagPlusLowRankCovariance):

@@ -8,8 +8,8 @@ import tensorflow as tf
 import tensorflow_probability as tfp
 from scipy import special
 
-from ..arrays import Tensor
-from ..private import AutoCompositeTensorDistribution
+from ..core.arrays import Tensor
+from ..core.private import AutoCompositeTensorDistribution
 
 tfd = tfp.distributions
 # A double-exponential rule on (0, 1), which allows for singular ends.

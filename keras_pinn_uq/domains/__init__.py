@@ -1,6 +1,6 @@
 """Where equations hold: domains, and regions within them."""
 
-from ..axis import Axis
+from ..core.axis import Axis
 from . import combinations, product  # noqa: F401  (files may name their classes)
 from .box import Box
 from .cloud import PointCloud

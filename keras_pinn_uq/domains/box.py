@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from ..arrays import Array, Tensor
-from ..axis import Axis
+from ..core.arrays import Array, Tensor
+from ..core.axis import Axis
+from ..core.quasi_random import quasi_random
 from ..expressions import name_of
-from ..quasi_random import quasi_random
 from .corners import Corner
 from .domain import Domain
 from .ops import library

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 from scipy.spatial import KDTree
 
-from ..arrays import Array, Tensor, as_numbers
-from ..axis import Axis
+from ..core.arrays import Array, Tensor, as_numbers
+from ..core.axis import Axis
 from .domain import Domain, names_of
 from .ops import in_blocks, library
 from .patches import Dot, Patch, Scatter

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from ..arrays import Array, Tensor
-from ..axis import Axis
-from ..quasi_random import quasi_random
+from ..core.arrays import Array, Tensor
+from ..core.axis import Axis
+from ..core.quasi_random import quasi_random
 from .domain import SLIVER, Domain
 from .filters import ShapeFilter
 from .ops import count, lengths, library

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import sympy as sp
 
-from ..axis import Axis
+from ..core.axis import Axis
 from ..expressions.tree import from_tree, to_tree
 from .regions import Region
 

@@ -7,7 +7,7 @@ import numpy as np
 import sympy as sp
 import tensorflow as tf
 
-from ..arrays import Array
+from ..core.arrays import Array
 from ..expressions import evaluate, symbol
 from .domain import Domain
 from .regions import Region

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from ..arrays import Array
+from ..core.arrays import Array
 from .cover import distinct
 
 if TYPE_CHECKING:

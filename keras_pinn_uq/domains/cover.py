@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..arrays import Array
-from ..quasi_random import quasi_random
+from ..core.arrays import Array
+from ..core.quasi_random import quasi_random
 from .patches import Axes, Patch, stacked
 
 ENOUGH_CELLS, MOST_CELLS = 1500, 30_000  # undecided ones, for ordinary and for thin regions

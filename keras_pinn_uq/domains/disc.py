@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from ..arrays import Array, Tensor, as_number
-from ..axis import Axis
+from ..core.arrays import Array, Tensor, as_number
+from ..core.axis import Axis
 from .domain import Domain, names_of
 from .ops import lengths, library
 from .patches import Patch, surface

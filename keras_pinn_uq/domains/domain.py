@@ -2,14 +2,14 @@
 
 import functools
 from abc import abstractmethod
-from collections.abc import Iterable
-from typing import Any
+from collections.abc import Callable, Iterable
+from typing import Any, cast
 
 import numpy as np
 import tensorflow as tf
 
-from ..arrays import Array, Tensor
-from ..axis import ROUNDING, Axis
+from ..core.arrays import Array, Tensor
+from ..core.axis import ROUNDING, Axis
 from ..expressions import name_of
 from .corners import Corner, find_corners
 from .filters import ShapeFilter
@@ -165,28 +165,24 @@ class Domain(Region):
     def _corners(self) -> list[Corner]:
         return find_corners(self) if self.dimension == 2 else []
 
-    # These import late, since the results are domains themselves.
+    # The results are domains themselves, so their classes are looked up, not imported.
     def __or__(self, other: Any) -> Any:
-        from .combinations import Union
-
-        return Union(self, other) if isinstance(other, Domain) else super().__or__(other)
+        combined = isinstance(other, Domain)
+        return self._joined("Union", other) if combined else super().__or__(other)
 
     def __and__(self, other: Any) -> Any:
-        from .combinations import Intersection
-
         if isinstance(other, Domain):
-            return self if other == self else Intersection(self, other)
+            return self if other == self else self._joined("Intersection", other)
         return super().__and__(other)
 
     def __sub__(self, other: Domain) -> Domain:
-        from .combinations import Difference
-
-        return Difference(self, other)
+        return self._joined("Difference", other)
 
     def __mul__(self, other: Domain) -> Domain:
-        from .product import Product
+        return self._joined("Product", other)
 
-        return Product(self, other)
+    def _joined(self, kind: str, other: Domain) -> Domain:
+        return cast("Callable[..., Domain]", Region.KINDS[kind])(self, other)
 
     def describe(self, point: Array) -> str:
         return ", ".join(f"{n} = {v:.10g}" for n, v in zip(self.axes, point, strict=False))

@@ -13,7 +13,7 @@ import sympy as sp
 import tensorflow as tf
 from sympy.core.relational import Relational
 
-from ..arrays import Array
+from ..core.arrays import Array
 from ..expressions import evaluate, symbol
 from .patches import Columns, stacked
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from ..arrays import Tensor
+from ..core.arrays import Tensor
 
 BLOCK = 200_000  # entries of a points-by-parts table that NumPy holds at once
 

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 from scipy import special
 
-from ..arrays import Array
-from ..axis import ROUNDING, Axis
+from ..core.arrays import Array
+from ..core.axis import ROUNDING, Axis
 
 if TYPE_CHECKING:
     from .filters import Filter

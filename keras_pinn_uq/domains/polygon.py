@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from ..arrays import Array, Tensor, as_numbers
-from ..axis import Axis
+from ..core.arrays import Array, Tensor, as_numbers
+from ..core.axis import Axis
 from .corners import cross
 from .domain import Domain, names_of
 from .ops import count, in_blocks, library

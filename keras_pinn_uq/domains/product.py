@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from ..arrays import Array, Tensor
-from ..axis import ROUNDING
+from ..core.arrays import Array, Tensor
+from ..core.axis import ROUNDING
 from .domain import Domain
 from .ops import library
 from .patches import Patch, products

@@ -10,8 +10,8 @@ import numpy as np
 import sympy as sp
 from sympy.logic.boolalg import Boolean
 
-from ..arrays import Array, as_number
-from ..axis import ROUNDING
+from ..core.arrays import Array, as_number
+from ..core.axis import ROUNDING
 from ..expressions import atoms_of, lower, name_of
 from .cover import Cover, distinct, interleave, share_out
 from .filters import ConditionFilter

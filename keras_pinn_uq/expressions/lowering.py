@@ -7,7 +7,7 @@ import sympy as sp
 from sympy.core.function import AppliedUndef
 from sympy.functions.elementary.piecewise import ExprCondPair
 
-from ..arrays import refuse_variables
+from ..core.arrays import refuse_variables
 from .atoms import MAX_DEPTH, MAX_NODES, applied, symbol
 from .operations import OPERATIONS, is_constant
 from .tree import from_tree, to_tree

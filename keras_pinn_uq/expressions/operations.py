@@ -9,7 +9,7 @@ import sympy as sp
 import tensorflow as tf
 from sympy.core.function import AppliedUndef
 
-from ..arrays import Tensor
+from ..core.arrays import Tensor
 
 
 def _fold(combine: Callable[[Any, Any], Any]) -> Callable[..., Tensor]:

@@ -6,7 +6,7 @@ from typing import Any
 import keras
 import numpy as np
 
-from ..arrays import Tensor
+from ..core.arrays import Tensor
 from .options import DenseOptions
 
 # Softplus underflows, and float32 rounds 1 + 1e-8 to 1: either would make a variance infinite.

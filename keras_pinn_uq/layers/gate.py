@@ -7,8 +7,8 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from ..arrays import Array, Tensor
-from ..private import could_possibly_record
+from ..core.arrays import Array, Tensor
+from ..core.private import could_possibly_record
 
 
 class Gate:

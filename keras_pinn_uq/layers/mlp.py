@@ -7,7 +7,7 @@ from typing import Any
 import keras
 import numpy as np
 
-from ..arrays import Tensor
+from ..core.arrays import Tensor
 from .options import DenseOptions
 
 MOST_LAYERS = 500

@@ -5,7 +5,7 @@ from typing import Any
 import keras
 import tensorflow as tf
 
-from ..arrays import Tensor, check_level
+from ..core.arrays import Tensor, check_level
 from ..losses import DistributionLoss, check_loss
 
 _OUTPUTS = "mean", "stddev", "lower", "upper"

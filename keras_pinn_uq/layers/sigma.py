@@ -8,8 +8,8 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from ..arrays import Tensor
-from ..axis import Axis
+from ..core.arrays import Tensor
+from ..core.axis import Axis
 from .gate import Gate
 from .mlp import MLP
 from .options import DenseOptions

@@ -6,7 +6,7 @@ from typing import Any
 import keras
 import numpy as np
 
-from ..arrays import Array, Tensor
+from ..core.arrays import Array, Tensor
 from .options import DenseOptions
 
 # The waves' common period. Above 2, it leaves functions on [-1, 1] free of any periodicity.

@@ -6,7 +6,7 @@ import keras
 import numpy as np
 import tensorflow_probability as tfp
 
-from ..arrays import Tensor, as_numbers, refuse_variables
+from ..core.arrays import Tensor, as_numbers, refuse_variables
 from ..layers.sigma import SigmaNetwork
 
 tfb, tfd = tfp.bijectors, tfp.distributions

@@ -5,7 +5,7 @@ import functools
 import numpy as np
 import tensorflow as tf
 
-from ..arrays import Array
+from ..core.arrays import Array
 from .base import Likelihood
 
 

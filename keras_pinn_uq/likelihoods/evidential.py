@@ -5,7 +5,7 @@ from typing import Any
 import keras
 import tensorflow as tf
 
-from ..arrays import Coefficient, Tensor, as_coefficient, coefficient_as, value_of
+from ..core.arrays import Coefficient, Tensor, as_coefficient, coefficient_as, value_of
 from ..layers.sigma import SigmaNetwork
 from ..losses import evidential_terms
 from .base import check_objective

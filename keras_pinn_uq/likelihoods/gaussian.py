@@ -5,7 +5,7 @@ from typing import Any
 import keras
 import tensorflow as tf
 
-from ..arrays import Tensor
+from ..core.arrays import Tensor
 from ..losses import GaussianNLL
 from .base import Likelihood, check_objective, tfd
 

@@ -5,7 +5,7 @@ from typing import Any
 import keras
 import numpy as np
 
-from ..arrays import Tensor, as_number, refuse_variables
+from ..core.arrays import Tensor, as_number, refuse_variables
 from .base import Likelihood, tfd
 
 FREEDOMS = (2.2, 3.0, 4.0, 6.0, 10.0, 30.0)  # all above 2, so that a variance exists

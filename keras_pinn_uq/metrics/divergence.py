@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from ..arrays import Array
+from ..core.arrays import Array
 from .errors import paired
 
 _NODES = np.linspace(-9, 9, 721)

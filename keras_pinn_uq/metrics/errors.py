@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from ..arrays import Array, as_numbers, rms
+from ..core.arrays import Array, as_numbers, rms
 
 
 def paired(truth: Any, prediction: Any) -> tuple[Array, Array]:

@@ -9,7 +9,7 @@ import numpy as np
 import tensorflow_probability as tfp
 from scipy import special
 
-from ..arrays import Array, as_numbers
+from ..core.arrays import Array, as_numbers
 from .errors import paired
 
 LEVELS = np.arange(1, 100) / 100

@@ -8,9 +8,9 @@ import tensorflow as tf
 from scipy import special
 from tensorflow_probability import distributions as tfd
 
-from ..arrays import Tensor, check_level
+from ..core.arrays import Tensor, check_level
+from ..core.private import DiscreteDistributionMixin, lower_is_better
 from ..losses import DistributionLoss, check_loss, targets_for
-from ..private import DiscreteDistributionMixin, lower_is_better
 
 _NODES = np.linspace(-5, 5, 101)  # in probit(p), of a quadrature over the quantiles
 

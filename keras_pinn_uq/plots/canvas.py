@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from sympy.core.function import AppliedUndef
 
-from ..arrays import Array, as_number, as_numbers
-from ..axis import ROUNDING
+from ..core.arrays import Array, as_number, as_numbers
+from ..core.axis import ROUNDING
 
 type Names = Mapping[Any, Any] | None
 

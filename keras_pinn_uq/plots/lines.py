@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from scipy.special import ndtri
 
-from ..arrays import Array
+from ..core.arrays import Array
 from .canvas import (
     BLUE,
     COLOURS,

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ..arrays import Array
+from ..core.arrays import Array
 from .canvas import LITERAL, Grid, Names, deviations, label, panels, text
 
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ..arrays import Array, as_number
+from ..core.arrays import Array, as_number
 from ..metrics import calibration_curve
 from .canvas import BLUE, COLOURS, LITERAL, VERMILION, Names, label, legend, panels, text
 

@@ -8,11 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from ..arrays import Array
-from ..inference.posterior import numerical_factor
-from ..model import PINN
-from ..queries import Query, central_interval, is_traced
+from ..core.arrays import Array
+from ..estimation.laplace import numerical_factor
+from ..models.pinn import PINN
 from ..residuals import State
+from .queries import Query, central_interval, is_traced
 
 
 class Refitted(ABC):

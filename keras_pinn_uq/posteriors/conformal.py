@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from ..arrays import Array, check_level, naming
+from ..core.arrays import Array, check_level, naming
 from ..expressions import name_of
-from ..model import PINN
+from ..models.pinn import PINN
 
 
 class Conformal:

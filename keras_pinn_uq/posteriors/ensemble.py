@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 from scipy import linalg
 
-from ..arrays import Array
-from ..inference import freedom
-from ..inference.probes import Probes
-from ..model import PINN
-from ..queries import Query, bounds_of
+from ..core.arrays import Array
+from ..estimation import freedom
+from ..estimation.probes import Probes
+from ..models.pinn import PINN
 from .base import Refitted
+from .queries import Query, bounds_of
 
 
 class Ensemble(Refitted):

@@ -12,19 +12,19 @@ import tensorflow_probability as tfp
 from scipy import linalg
 from scipy.stats import qmc
 
-from ..arrays import Array, Tensor
+from ..core.arrays import Array, Tensor
+from ..core.graphs import quiet
 from ..distributions.draws import Draws
-from ..engine import one_blas_thread
 from ..exceptions import ConvergenceWarning
-from ..graphs import quiet
 from ..likelihoods.density import density
-from ..model import PINN
+from ..models.engine import one_blas_thread
+from ..models.pinn import PINN
 from ..optimizers import LevenbergMarquardt
-from ..queries import Query, bounds_of
 from ..residuals import Batch, State
 from ..training.second_order import second_order_step
 from ..training.settings import Settings
 from .base import Refitted
+from .queries import Query, bounds_of
 
 REACH = 3.2  # of the solved members, in the Gauss-Newton posterior's standard deviations
 LEAPFROGS = 6

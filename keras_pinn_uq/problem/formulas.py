@@ -6,7 +6,7 @@ from typing import Protocol
 import sympy as sp
 import tensorflow as tf
 
-from ..arrays import Array, Tensor
+from ..core.arrays import Array, Tensor
 from ..derivatives.residual import ResidualFunction, TapeFunction
 from ..expressions import applied, atoms_of, evaluate, symbol
 

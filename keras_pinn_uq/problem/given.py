@@ -9,7 +9,7 @@ import tensorflow as tf
 from scipy import interpolate
 from sympy.core.function import AppliedUndef
 
-from ..arrays import Array, Tensor, as_numbers, refuse_rows
+from ..core.arrays import Array, Tensor, as_numbers, refuse_rows
 from ..domains import Domain
 from ..expressions.lowering import as_expression
 from .points import aligned, flat_column, index_of

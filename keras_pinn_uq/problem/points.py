@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import tensorflow as tf
 
-from ..arrays import Array, Tensor, as_numbers, refuse_rows
+from ..core.arrays import Array, Tensor, as_numbers, refuse_rows
 from ..domains import Domain
 from ..expressions import name_of
 

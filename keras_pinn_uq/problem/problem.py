@@ -10,7 +10,7 @@ import sympy as sp
 import tensorflow as tf
 from sympy.core.function import AppliedUndef
 
-from ..arrays import Array, naming
+from ..core.arrays import Array, naming
 from ..domains import Domain, Region
 from ..expressions import applied, atoms_of, lower, name_of, symbol
 from ..expressions.lowering import Lowered, as_expression

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..arrays import Array, as_numbers, refuse_rows
-from ..axis import ROUNDING
+from ..core.arrays import Array, as_numbers, refuse_rows
+from ..core.axis import ROUNDING
 from ..domains import Domain
 from ..expressions import name_of
 from .points import aligned, as_points, flat_column, index_of, refuse_not_finite

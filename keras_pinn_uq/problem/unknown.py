@@ -8,10 +8,10 @@ import sympy as sp
 import tensorflow as tf
 import tensorflow_probability as tfp
 
-from ..arrays import Array, Tensor, as_number, refuse_variables
+from ..core.arrays import Array, Tensor, as_number, refuse_variables
+from ..core.private import DiscreteDistributionMixin
 from ..distributions.bounds import Bounds
 from ..expressions import evaluate, symbol
-from ..private import DiscreteDistributionMixin
 
 tfd = tfp.distributions
 

@@ -7,9 +7,9 @@ from typing import NamedTuple
 import numpy as np
 import tensorflow as tf
 
-from .. import replicas
-from ..arrays import Array, Tensor
-from ..curvature import Linearization
+from ..core import replicas
+from ..core.arrays import Array, Tensor
+from ..core.curvature import Linearization
 from .evaluator import SIGN_DRAWS, Block, Evaluator, Slopes
 from .state import State
 

@@ -8,11 +8,11 @@ import numpy as np
 import sympy as sp
 import tensorflow as tf
 
-from ..arrays import Tensor
+from ..core.arrays import Tensor
+from ..core.graphs import trace
 from ..derivatives import Adapter, Channel, DenseAdapter, closure
 from ..derivatives.layerwise import Shares, total
 from ..expressions import evaluate, symbol
-from ..graphs import trace
 from ..problem.formulas import Formula
 from .given import given_value
 from .networks import internal_symbol

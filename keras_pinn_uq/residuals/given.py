@@ -6,7 +6,7 @@ import numpy as np
 import sympy as sp
 import tensorflow as tf
 
-from ..arrays import Tensor
+from ..core.arrays import Tensor
 from ..derivatives import closure
 from ..derivatives.tape import tape_derivatives
 from ..expressions import evaluate

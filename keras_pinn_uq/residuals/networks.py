@@ -8,12 +8,12 @@ import keras
 import numpy as np
 import sympy as sp
 
-from ..arrays import naming
+from ..core.arrays import naming
+from ..core.private import sublayers
 from ..derivatives.dense import last_layer, refuse_piecewise_linear
 from ..expressions import name_of, symbol
 from ..layers import MLP, NormalInverseGamma, Spectral
 from ..layers.mlp import GrowingMLP
-from ..private import sublayers
 from ..problem import Problem
 
 

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from ..arrays import Array, Tensor
+from ..core.arrays import Array, Tensor
+from ..core.graphs import graph
 from ..derivatives import Adapter
-from ..graphs import graph
 
 # Past this many weights, second-order work uses a random subset of SUBSET of them.
 MAX_DENSE = 3500

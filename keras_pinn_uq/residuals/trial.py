@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import sympy as sp
 
-from ..arrays import Tensor, naming
+from ..core.arrays import Tensor, naming
 from ..derivatives import Channel, adapt
 from ..expressions import symbol
 from ..expressions.lowering import check_operations

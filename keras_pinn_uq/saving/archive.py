@@ -9,12 +9,12 @@ from typing import Any, NamedTuple
 import keras
 import numpy as np
 
-from ..engine import Engine
+from ..analysis import Clock, Plan
+from ..estimation.laplace import Posterior
 from ..exceptions import NotFiniteError
 from ..expressions.tree import from_tree, to_tree
-from ..inference.posterior import Posterior
+from ..models.engine import Engine
 from ..problem import Problem
-from ..singularities import Clock, Plan
 from .keras_objects import object_from_config, object_to_config
 from .limits import check_size
 from .problem import (

@@ -9,7 +9,7 @@ import keras
 import numpy as np
 import pandas as pd
 
-from ..arrays import Array, naming, rms
+from ..core.arrays import Array, naming, rms
 from ..distributions.config import law_from_config, law_to_config
 from ..domains import config as regions
 from ..expressions.lowering import Lowered

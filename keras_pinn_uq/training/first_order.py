@@ -8,12 +8,12 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from .. import chunks
-from ..arrays import Tensor
-from ..objective import Objective
-from ..replicas import share
+from ..core import chunks
+from ..core.arrays import Tensor
+from ..core.replicas import share
 from ..residuals.evaluator import Block, Evaluator
 from ..residuals.state import Layout
+from ..residuals.system import Objective
 
 MOST_LOGS = 16  # that a subclass may add to those of `train_step`
 

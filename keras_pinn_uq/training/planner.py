@@ -9,12 +9,12 @@ from typing import Any
 
 import numpy as np
 
-from ..arrays import Array
-from ..curvature import KEPT_BYTES
-from ..inference.assessor import reading_size
-from ..objective import Objective
+from ..core.arrays import Array
+from ..core.curvature import KEPT_BYTES
+from ..estimation.assessor import reading_size
 from ..residuals import Batch, Rows, State
 from ..residuals.batch import BLOCK
+from ..residuals.system import Objective
 from .first_order import divide
 from .progress import WINDOWS, Progress, Status, Verdict, store
 from .settings import Settings

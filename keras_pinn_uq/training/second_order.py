@@ -2,10 +2,10 @@
 
 import tensorflow as tf
 
-from ..arrays import Tensor
-from ..objective import Objective
+from ..core.arrays import Tensor
 from ..optimizers import LevenbergMarquardt
 from ..residuals import Batch, State
+from ..residuals.system import Objective
 
 JOINT_REACH = 0.15  # the longest move of an unconstrained parameter in one step
 

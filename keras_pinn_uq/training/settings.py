@@ -7,7 +7,7 @@ from numbers import Integral
 import numpy as np
 
 from ..likelihoods import Gaussian
-from ..objective import Objective
+from ..residuals.system import Objective
 
 
 @dataclass(frozen=True)

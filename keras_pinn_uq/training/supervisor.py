@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from ..inference import Assessment, assess
-from ..inference.noise_networks import fit_to_readings
-from ..objective import Objective
+from ..estimation import Assessment, assess
+from ..estimation.noise_networks import fit_to_readings
 from ..problem.formulas import TapeFormula
 from ..residuals.batch import BLOCK
+from ..residuals.system import Objective
 from .planner import Planner
 from .progress import HISTORY, WINDOWS, Progress, Status, Verdict, checksum, store
 from .settings import Settings

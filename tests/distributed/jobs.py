@@ -12,7 +12,7 @@ import sympy as sp
 import tensorflow as tf
 
 import keras_pinn_uq as pq
-from tests.physics import springs
+from tests.models.physics import springs
 from tests.problems import GRID, LEFT, LINE, u, x
 
 JOBS = "second_order", "adam", "plain"
@@ -65,13 +65,13 @@ def outcome(model):
 
 def count_blocks():
     """The devices on which Gram matrices are formed, one entry for each block."""
-    devices, products = [], pq.curvature._normal_equations
+    devices, products = [], pq.core.curvature._normal_equations
 
     def counting(count):
         devices.append(tf.zeros(1).device)
         return products(count)
 
-    pq.curvature._normal_equations = counting
+    pq.core.curvature._normal_equations = counting
     return devices
 
 

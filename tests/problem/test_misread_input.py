@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import keras_pinn_uq as pq
-from keras_pinn_uq.arrays import as_numbers
+from keras_pinn_uq.core.arrays import as_numbers
 from keras_pinn_uq.expressions import evaluate, lower, symbol
 
 x, t, k = sp.symbols("x t k")

@@ -15,7 +15,7 @@ from tensorflow.python.saved_model import fingerprinting_utils
 from tensorflow_serving.apis.prediction_log_pb2 import PredictionLog
 
 import keras_pinn_uq as pq
-from keras_pinn_uq import serving
+from keras_pinn_uq.saving import serving
 from keras_pinn_uq.saving.atomic import replacing_folder
 from tests.saving import models
 

@@ -6,7 +6,7 @@ import pytest
 import sympy as sp
 
 import keras_pinn_uq as pq
-from keras_pinn_uq import chunks
+from keras_pinn_uq.core import chunks
 from keras_pinn_uq.residuals import evaluator, structure
 
 x, t, k = sp.symbols("x t k")

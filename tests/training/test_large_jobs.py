@@ -6,7 +6,7 @@ import sympy as sp
 import tensorflow as tf
 
 import keras_pinn_uq as pq
-from keras_pinn_uq import curvature, memory
+from keras_pinn_uq.core import curvature, memory
 from keras_pinn_uq.residuals import Batch, Evaluator, Rows, State
 from tests.problems import GRID, LINE, poisson, skip_network, u, x
 
@@ -71,7 +71,7 @@ def test_a_network_past_the_dense_limit_converges_with_a_band():
 def test_a_band_on_very_many_points_is_the_same(monkeypatch):
     model, points = pq.PINN(poisson().problem, seed=0), np.linspace(0, 1, 2500)
     expected = model.distribution(u.diff(x), points)
-    monkeypatch.setattr(pq.queries, "COMPILED_POINTS", 2000)
+    monkeypatch.setattr(pq.posteriors.queries, "COMPILED_POINTS", 2000)
     found = model.distribution(u.diff(x), points)
     np.testing.assert_allclose(found.mean(), expected.mean(), 1e-9)
     np.testing.assert_allclose(found.stddev(), expected.stddev(), 1e-6)

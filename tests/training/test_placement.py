@@ -5,7 +5,7 @@ import tensorflow as tf
 from tensorflow.python.framework import kernels
 
 import keras_pinn_uq as pq
-from keras_pinn_uq import graphs
+from keras_pinn_uq.core import graphs
 from tests.problems import hot_rod
 
 

@@ -1,0 +1,1 @@
+"""Arrays, graphs, linear algebra and replicas: what every tier stands on."""

@@ -1,0 +1,1 @@
+"""The two Keras models, and what binds the solver to Keras's loop."""

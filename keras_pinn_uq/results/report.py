@@ -1,0 +1,148 @@
+"""What a fit achieved, in words and numbers."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from ..estimation import Assessment
+from ..residuals.system import Objective
+from ..training.progress import Verdict
+from .diagnostics import flags
+
+
+@dataclass
+class Report:
+    """Prints as a short table."""
+
+    converged: bool
+    reason: str
+    # Each field's error relative to |u - mean u|: numerical and statistical together.
+    estimated_error: dict[str, float]
+    numerical_error: dict[str, float] = field(default_factory=dict)
+    # Each equation's rms scaled residual on fresh points, and each Observed term's rms misfit.
+    residuals: dict[str, float] = field(default_factory=dict)
+    # Each parameter's estimate and 95% interval.
+    parameters: dict[str, tuple[float, float, float]] = field(default_factory=dict)
+    noise: dict[str, float] = field(default_factory=dict)
+    correlation: dict[str, float] = field(default_factory=dict)
+    missing: dict[str, int] = field(default_factory=dict)
+    undetermined: list[str] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+
+    def __repr__(self) -> str:
+        def noise(name: str) -> str:
+            if name not in self.noise:
+                return ""
+            lag = f", correlation {self.correlation[name]:.3g}" if self.correlation[name] else ""
+            return f"{self.noise[name]:.3g}{lag}"
+
+        fields = [
+            (name, f"{error:.1e}", f"{self.numerical_error.get(name, error):.1e}")
+            for name, error in self.estimated_error.items()
+        ]
+        terms = [(name, f"{value:.2e}", noise(name)) for name, value in self.residuals.items()]
+        parameters = [
+            (name, f"{value:.5g}", f"{low:.5g} to {high:.5g}")
+            for name, (value, low, high) in self.parameters.items()
+        ]
+        sections = [
+            f"{'Converged' if self.converged else 'Not converged'}: {self.reason}",
+            _table(("field", "estimated error", "of which numerical"), fields),
+            _table(("term", "rms residual", "noise" if self.noise else ""), terms),
+            _table(("parameter", "estimate", "95% interval"), parameters),
+            "\n".join(self.notes),
+        ]
+        return "\n\n".join(filter(None, sections))
+
+
+def _table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
+    widths = [max(map(len, column)) for column in zip(header, *rows, strict=True)]
+    lines = [
+        "  ".join(map(str.ljust, row, widths, strict=True)).rstrip() for row in (header, *rows)
+    ]
+    return "\n".join(lines) if rows else ""
+
+
+def build_report(
+    objective: Objective,
+    found: Assessment,
+    verdict: Verdict,
+    tolerance: float,
+    failure: str | None,
+    errors: Mapping[str, float],
+    parameters: Mapping[str, tuple[float, float, float]],
+) -> Report:
+    terms = {term.name: term for term in objective.terms}
+    residuals = {name: float(np.sqrt(loss)) for name, loss in found.losses.items()}
+    misfits = objective.outer_losses(found.state)
+    residuals |= {name: float(np.sqrt(loss)) for name, loss in misfits.items()}
+    missing = {n: t.readings.missing for n, t in terms.items() if t.readings and t.readings.missing}
+    gauges = objective.gauges(found.state)
+    notes = [f"'{name}': {count} empty readings were left out." for name, count in missing.items()]
+    notes += [
+        f"'{name}' is fixed only up to a constant: it is judged without that constant, and "
+        "its band is wide. Its differences and derivatives are determined."
+        for name in gauges
+    ]
+    for index in objective.observed:
+        name, readings = objective.terms[index].name, objective.readings_of(index)
+        unit_points = objective.trial.domain.to_unit(readings.points)
+        likelihood, fit = objective.noises[index].likelihood, found.noise_fits[name]
+        notes += [f"'{name}': {flag}" for flag in flags(readings, unit_points, likelihood, fit)]
+    for index in () if verdict.converged else objective.equations:
+        if spots := objective.narrow_features(found.state, index):
+            notes.append(
+                f"'{objective.terms[index].name}' has a very narrow feature at "
+                f"{objective.trial.domain.describe(spots.centres[0])}, which a network may be too "
+                "smooth to follow. If its width does not matter, widen it and keep its integral."
+            )
+    reason = explain(verdict, found, tolerance, failure)
+    if found.undetermined and verdict != Verdict.UNDETERMINED:
+        reason += " " + _undetermined(objective, found)
+    if gauges:
+        reason += f" A constant in {gauges} is not determined."
+    return Report(
+        converged=verdict.converged,
+        reason=reason,
+        estimated_error=dict(errors),
+        numerical_error={name: float(error) for name, error in found.numerical_error.items()},
+        residuals={name: residuals[name] for name in terms},
+        parameters=dict(parameters),
+        noise={name: fit.deviation for name, fit in found.noise_fits.items()},
+        correlation={name: fit.correlation for name, fit in found.noise_fits.items()},
+        missing=missing,
+        undetermined=[*found.undetermined, *gauges],
+        notes=notes,
+    )
+
+
+def explain(
+    verdict: Verdict, found: Assessment | None, tolerance: float, failure: str | None
+) -> str:
+    if verdict == Verdict.NOT_FINITE or found is None:
+        return f"{failure or 'a term was not finite'}. The last good weights were kept."
+    largest = max(found.losses.values(), default=0)
+    worst = [name for name, loss in found.losses.items() if loss > 0.05 * largest]
+    error = max(found.numerical_error.values())
+    return {
+        Verdict.UNTRAINED: "the model has not been fitted.",
+        Verdict.UNFINISHED: "training ended, or the model changed, before a tolerance was met.",
+        Verdict.TOLERANCE_MET: f"the numerical error is below the tolerance {tolerance:g}.",
+        Verdict.NOISE_LIMITED: "the numerical error is small beside the statistical one.",
+        Verdict.STALLED: f"progress stalled at an estimated error of {error:.1e}, against a "
+        f"tolerance of {tolerance:g}. The largest residuals are in {worst}.",
+        Verdict.CONFLICT: f"the terms {worst} cannot be met: their residuals no longer fall, so "
+        "the terms contradict each other, or the network is too small.",
+        Verdict.UNDETERMINED: f"{found.undetermined} is not determined by the terms: a condition "
+        "or a reading is missing. The band is wide along the free directions.",
+    }[verdict]
+
+
+def _undetermined(objective: Objective, found: Assessment) -> str:
+    parameters = [name for name in found.undetermined if name in objective.trial.parameters]
+    if len(parameters) > 1:
+        return (
+            f"However, {found.undetermined} are not determined: at most a combination of them is."
+        )
+    return f"However, {found.undetermined} is not determined by the equations and readings."
