@@ -1,7 +1,5 @@
 """Keras callbacks."""
 
-from typing import Any
-
 import keras
 
 from .core.private import sublayers
@@ -23,11 +21,11 @@ class FreezeSchedule(keras.callbacks.Callback):
         True
     """
 
-    def on_train_begin(self, logs: Any = None) -> None:
+    def on_train_begin(self, logs: dict[str, float] | None = None) -> None:
         self.networks = [each for each in sublayers(self.model) if isinstance(each, SigmaNetwork)]
         for network in self.networks:
             network.gate.follow(self.model.optimizer)
 
-    def on_epoch_begin(self, epoch: int, logs: Any = None) -> None:
+    def on_epoch_begin(self, epoch: int, logs: dict[str, float] | None = None) -> None:
         for network in self.networks:
             network.follow_schedule(epoch)

@@ -2,11 +2,23 @@
 
 
 class ConvergenceWarning(UserWarning):
-    """`fit` gave up before it met its tolerance."""
+    """`fit` gave up before it met its tolerance.
+
+    Example:
+        >>> import warnings
+        >>> with warnings.catch_warnings(action="error", category=pq.ConvergenceWarning):
+        ...     model.fit()  # doctest: +SKIP
+    """
 
 
 class ExtrapolationWarning(UserWarning):
-    """A query has points outside the domain, where no equation was enforced."""
+    """A query has points outside the domain, where no equation was enforced.
+
+    Example:
+        >>> import warnings
+        >>> with warnings.catch_warnings(action="error", category=pq.ExtrapolationWarning):
+        ...     model.predict([2.0])  # doctest: +SKIP
+    """
 
 
 class NotFiniteError(FloatingPointError):

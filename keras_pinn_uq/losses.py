@@ -7,9 +7,17 @@ from typing import Any
 import keras
 import numpy as np
 import tensorflow as tf
-import tensorflow_probability as tfp
+from tensorflow_probability import distributions as tfd
 
-from .core.arrays import Coefficient, Tensor, as_coefficient, coefficient_as, value_of
+from .core.arrays import (
+    Coefficient,
+    Config,
+    Tensor,
+    as_coefficient,
+    as_tensor,
+    coefficient_as,
+    value_of,
+)
 from .distributions import NormalInverseGamma
 
 REGULARIZERS = ("amini", "meinert")
@@ -27,6 +35,19 @@ def evidential_terms(
 
     The regulariser is |r| (2 nu + alpha) for "amini" (Amini et al., 2020), and
     (r / w)² (2 nu + alpha), with w the Student-t's scale, for "meinert" (Meinert et al., 2023).
+
+    Args:
+        y_true: the targets.
+        output: that of a `layers.NormalInverseGamma`, `(..., 4 * units)`.
+        regularizer: "amini" or "meinert".
+
+    Returns:
+        The pair `(nll, regulariser)`.
+
+    Example:
+        >>> nll, penalty = pq.losses.evidential_terms([1.0], np.array([[0.0, 1, 2, 1]]))
+        >>> penalty.numpy()
+        array([[4.]])
     """
     _check_regularizer(regularizer)
     output = tf.convert_to_tensor(output, dtype_hint=tf.float64)
@@ -54,23 +75,30 @@ def _log_gamma_ratio(alpha: Tensor) -> Tensor:
 
 
 class DistributionLoss(keras.losses.Loss):
-    """A loss that reads a network's output as a law. It computes in float64 by default."""
+    """The base of losses that read a network's output as a law.
+
+    Args:
+        dtype: the type that it computes in; float64 by default.
+        **kwargs: those of a Keras loss.
+
+    Example:
+        >>> pq.losses.GaussianNLL().distribution(np.array([[1.0, 0.5]])).stddev().numpy()
+        array([[0.5]])
+    """
 
     columns_per_target: int | None = None  # if the output is blocks of equal width, means first
 
-    def __init__(self, dtype: Any = None, **kwargs: Any) -> None:
+    def __init__(self, dtype: str | None = None, **kwargs: Any) -> None:
         super().__init__(dtype=dtype or "float64", **kwargs)
 
-    def distribution(self, output: Tensor) -> tfp.distributions.Distribution:
+    def distribution(self, output: Tensor) -> tfd.Distribution:
         """The law of a new target, for a network's `output`."""
-        return self._distribution(
-            tf.cast(tf.convert_to_tensor(output, dtype_hint=self.dtype), self.dtype)
-        )
+        return self._distribution(as_tensor(output, self.dtype))
 
-    def _distribution(self, output: Tensor) -> tfp.distributions.Distribution:
+    def _distribution(self, output: Tensor) -> tfd.Distribution:
         raise NotImplementedError
 
-    def get_config(self) -> dict[str, Any]:
+    def get_config(self) -> Config:
         return super().get_config() | {"dtype": self.dtype}
 
 
@@ -97,19 +125,17 @@ class EvidentialRegression(DistributionLoss):
     ) -> None:
         super().__init__(**kwargs)
         _check_regularizer(regularizer)
-        self.coefficient, self.regularizer = (
-            as_coefficient(coefficient, "`coefficient`"),
-            regularizer,
-        )
+        self.coefficient = as_coefficient(coefficient, "`coefficient`")
+        self.regularizer = regularizer
 
-    def _distribution(self, output: Tensor) -> tfp.distributions.StudentT:
+    def _distribution(self, output: Tensor) -> tfd.StudentT:
         return NormalInverseGamma.from_output(output).predictive()
 
     def call(self, y_true: Tensor, y_pred: Tensor) -> Tensor:
         nll, penalty = evidential_terms(y_true, y_pred, self.regularizer)
         return tf.reduce_mean(nll + coefficient_as(self.coefficient, nll.dtype) * penalty, -1)
 
-    def get_config(self) -> dict[str, Any]:
+    def get_config(self) -> Config:
         own = {"coefficient": value_of(self.coefficient), "regularizer": self.regularizer}
         return super().get_config() | own
 
@@ -121,6 +147,9 @@ class GaussianNLL(DistributionLoss):
     Predictions hold the means, then the scales, along the last axis. The scales must be
     positive, as those of a `layers.SigmaNetwork` are.
 
+    Args:
+        **kwargs: those of a Keras loss.
+
     Example:
         >>> round(float(pq.losses.GaussianNLL()([0.0], np.array([[0.0, 1.0]]))), 3)
         0.919
@@ -128,13 +157,13 @@ class GaussianNLL(DistributionLoss):
 
     columns_per_target = 2
 
-    def _distribution(self, output: Tensor) -> tfp.distributions.Normal:
+    def _distribution(self, output: Tensor) -> tfd.Normal:
         if output.shape.rank == 0 or (output.shape[-1] or 0) % 2:
             raise ValueError(
                 "Expected predictions of shape (..., 2 * units): the means, then the scales. "
                 f"Received shape: {output.shape}"
             )
-        return tfp.distributions.Normal(*tf.split(output, 2, axis=-1))
+        return tfd.Normal(*tf.split(output, 2, axis=-1))
 
     def call(self, y_true: Tensor, y_pred: Tensor) -> Tensor:
         law = self.distribution(y_pred)
@@ -155,7 +184,9 @@ class NegativeLogLikelihood(DistributionLoss):
         2.0
     """
 
-    def __init__(self, make_distribution: Callable[[Tensor], Any], **kwargs: Any) -> None:
+    def __init__(
+        self, make_distribution: Callable[[Tensor], tfd.Distribution], **kwargs: Any
+    ) -> None:
         super().__init__(**kwargs)
         if not callable(make_distribution):
             raise TypeError(
@@ -164,7 +195,7 @@ class NegativeLogLikelihood(DistributionLoss):
             )
         self.make_distribution = make_distribution
 
-    def _distribution(self, output: Tensor) -> tfp.distributions.Distribution:
+    def _distribution(self, output: Tensor) -> tfd.Distribution:
         return self.make_distribution(output)
 
     def call(self, y_true: Tensor, y_pred: Tensor) -> Tensor:
@@ -174,23 +205,23 @@ class NegativeLogLikelihood(DistributionLoss):
         per_target = nll.shape.rank >= max(y_pred.shape.rank, 2)
         return tf.reduce_mean(nll, -1) if per_target else nll
 
-    def get_config(self) -> dict[str, Any]:
+    def get_config(self) -> Config:
         function = keras.saving.serialize_keras_object(self.make_distribution)
         return super().get_config() | {"make_distribution": function}
 
     @classmethod
-    def from_config(cls, config: dict[str, Any]) -> NegativeLogLikelihood:
+    def from_config(cls, config: Config) -> NegativeLogLikelihood:
         function = keras.saving.deserialize_keras_object(config["make_distribution"])
         return cls(**config | {"make_distribution": function})
 
 
-def check_loss(loss: Any) -> DistributionLoss:
+def check_loss(loss: object) -> DistributionLoss:
     if not isinstance(loss, DistributionLoss):
         raise TypeError(f"expected one of pq.losses, which give a distribution. Received: {loss!r}")
     return loss
 
 
-def targets_for(law: tfp.distributions.Distribution, y_true: Tensor) -> Tensor:
+def targets_for(law: tfd.Distribution, y_true: Tensor) -> Tensor:
     shape = tf.concat([law.batch_shape_tensor(), law.event_shape_tensor()], 0)
     return _paired(y_true, law.batch_shape.concatenate(law.event_shape), shape, law.dtype)
 
@@ -200,9 +231,9 @@ def _check_regularizer(regularizer: str) -> None:
         raise ValueError(f"`regularizer` must be one of {REGULARIZERS}. Received: {regularizer!r}")
 
 
-def _paired(y_true: Tensor, static: Any, shape: Tensor, dtype: Any) -> Tensor:
+def _paired(y_true: Tensor, static: tf.TensorShape, shape: Tensor, dtype: tf.DType) -> Tensor:
     """Targets in the predictions' shape. Broadcasting `(N,)` with `(N, 1)` would pair them all."""
-    targets = tf.cast(tf.convert_to_tensor(y_true, dtype_hint=dtype), dtype)
+    targets = as_tensor(y_true, dtype)
     received = targets.shape
     if received.rank == static.rank - 1 and static[-1] == 1:
         targets = targets[..., None]

@@ -1,30 +1,28 @@
 """Reading structure from the terms."""
 
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
 import sympy as sp
 import tensorflow as tf
 
-from ..core.arrays import Array
+from ..core.arrays import Array, Tensor
 from ..domains import Region
 from ..expressions import evaluate, symbol
 from ..problem import Problem
 from ..problem.problem import Term
 
 
-def equations(problem: Problem, inner: bool) -> Iterator[tuple[Term, Any, Any]]:
+def equations(problem: Problem, inner: bool) -> Iterator[tuple[Term, sp.Expr, Region]]:
     """The symbolic equations inside the domain, or those on edges; each one's form and region."""
     for term in problem.terms.values():
         expression = getattr(term.formula, "expression", None)
-        region = term.region
-        if (
-            region
-            and expression is not None
-            and (region.dimension == problem.domain.dimension) == inner
-        ):
-            yield term, expression, region
+        if term.region and expression is not None and _is_inner(problem, term) == inner:
+            yield term, expression, term.region
+
+
+def _is_inner(problem: Problem, term: Term) -> bool:
+    return term.region is not None and term.region.dimension == problem.domain.dimension
 
 
 def orders_of(problem: Problem, atom: sp.Expr) -> dict[str, int]:
@@ -34,11 +32,7 @@ def orders_of(problem: Problem, atom: sp.Expr) -> dict[str, int]:
 
 def highest_order(problem: Problem, coordinates: set[str], field: str | None = None) -> int:
     """Of the derivatives along `coordinates` in the inner equations."""
-    inner = [
-        t
-        for t in problem.terms.values()
-        if t.region and t.region.dimension == problem.domain.dimension
-    ]
+    inner = [term for term in problem.terms.values() if _is_inner(problem, term)]
     atoms = [a for term in inner for a in term.formula.atoms if field in (None, a.name)]
     totals = [sum(orders_of(problem, atom).get(name, 0) for name in coordinates) for atom in atoms]
     return max(totals, default=0)
@@ -55,7 +49,7 @@ def prescribed(problem: Problem, term: Term, field: str) -> sp.Expr | None:
     return -expression.xreplace({value: 0}) / slope
 
 
-def at_points(problem: Problem, points: Array) -> dict[sp.Basic, Any]:
+def at_points(problem: Problem, points: Array) -> dict[sp.Basic, Tensor]:
     return dict(zip(map(symbol, problem.domain.axes), tf.constant(points.T), strict=True))
 
 
@@ -69,7 +63,7 @@ def elliptic_fields(problem: Problem) -> list[str]:
     return [f for f in problem.fields if all(highest_order(problem, {c}, f) == 2 for c in axes)]
 
 
-def parts_of(region: Any, kind: Any) -> Iterator[Any]:
+def parts_of[T](region: object, kind: type[T]) -> Iterator[T]:
     """Everything of one kind from which a region is built."""
     if isinstance(region, kind):
         yield region

@@ -2,17 +2,21 @@
 
 import contextlib
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import keras
 import numpy as np
 import pandas as pd
+import sympy as sp
 import tensorflow as tf
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 type Array = NDArray[Any]
-type Tensor = Any  # TensorFlow ships no type information
+type Tensor = tf.Tensor
+type Name = str | sp.Basic | sp.FunctionClass  # a symbol, field or expression, or its name
+type Points = ArrayLike | Mapping[Name, ArrayLike] | pd.DataFrame
+type Config = dict[str, Any]
 type Coefficient = float | keras.Variable | tf.Variable
 
 MAX_NESTING = 32
@@ -28,7 +32,7 @@ def naming(subject: str) -> Iterator[None]:
         raise kind(f"{subject}: {error}").with_traceback(error.__traceback__) from None
 
 
-def as_numbers(values: Any, what: str) -> Array:
+def as_numbers(values: object, what: str) -> Array:
     """Copy `values` to a float64 array, with NaN for empty cells. `what` names them in errors."""
     values = _unmasked(values, what)
     try:
@@ -58,7 +62,7 @@ def as_numbers(values: Any, what: str) -> Array:
         raise TypeError(f"{what} must be numbers: {error}") from None
 
 
-def _unmasked(values: Any, what: str, depth: int = 0) -> Any:
+def _unmasked(values: object, what: str, depth: int = 0) -> object:
     """NaN for masked cells, in nested lists too: NumPy would read what lies under the mask."""
     if isinstance(values, np.ma.MaskedArray):
         cells = values.tolist() if values.dtype.kind in "USO" else values.data  # masked: None
@@ -73,14 +77,14 @@ def _unmasked(values: Any, what: str, depth: int = 0) -> Any:
     return values
 
 
-def as_number(value: Any, what: str) -> float:
+def as_number(value: object, what: str) -> float:
     array = as_numbers(value, what)
     if array.size != 1 or not np.isfinite(array).all():
         raise ValueError(f"{what} must be one finite number. Received: {value!r}")
     return float(array.item())
 
 
-def as_coefficient(value: Any, what: str) -> Coefficient:
+def as_coefficient(value: object, what: str) -> Coefficient:
     """A number that is not negative. A variable stays one, so that its changes are followed."""
     number = as_number(value, what)
     if number < 0:
@@ -92,12 +96,16 @@ def value_of(coefficient: Coefficient) -> float:
     return as_number(coefficient, "A coefficient")
 
 
-def coefficient_as(coefficient: Coefficient, dtype: Any) -> Tensor:
-    """A scalar. `tf.cast` alone would round a Python float to float32."""
-    return tf.reshape(tf.cast(tf.convert_to_tensor(coefficient, dtype_hint=dtype), dtype), [])
+def as_tensor(values: object, dtype: tf.DType | str = "float64") -> Tensor:
+    """`tf.cast` alone would round a Python float to float32."""
+    return tf.cast(tf.convert_to_tensor(values, dtype_hint=dtype), dtype)
 
 
-def refuse_variables(values: Any, what: str) -> None:
+def coefficient_as(coefficient: Coefficient, dtype: tf.DType | str) -> Tensor:
+    return tf.reshape(as_tensor(coefficient, dtype), [])
+
+
+def refuse_variables(values: object, what: str) -> None:
     """Where a number is read once, a variable would look trained or followed, and be neither."""
     kinds = keras.Variable | tf.Variable
     for value in tf.nest.flatten(values) if not isinstance(values, np.ndarray) else ():

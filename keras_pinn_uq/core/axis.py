@@ -15,7 +15,17 @@ ROUNDING = 1e-6
 
 @dataclass(frozen=True)
 class Axis:
-    """A range. `log=True` spreads points and resolution evenly over its decades."""
+    """One coordinate's range.
+
+    Args:
+        low, high: its ends.
+        log: spreads points and resolution evenly over its decades.
+        periodic: its ends are one place, and no boundary.
+
+    Example:
+        >>> round(pq.Axis(1, 100, log=True).from_unit(0).item())
+        10
+    """
 
     low: float
     high: float
@@ -45,11 +55,8 @@ class Axis:
 
     def from_unit(self, unit: Tensor) -> Tensor:
         offset = (unit + 1) * self.half_width
-        return (
-            self.low * (tf if tf.is_tensor(unit) else np).exp(offset)
-            if self.log
-            else self.low + offset
-        )
+        library = tf if tf.is_tensor(unit) else np
+        return self.low * library.exp(offset) if self.log else self.low + offset
 
     def slope(self, coordinate: sp.Symbol) -> sp.Expr:
         """The derivative of `to_unit`."""

@@ -1,13 +1,13 @@
 """A `tf.data.Dataset` of points, for a model that takes them all at once."""
 
-from typing import Any
-
 import keras
 import numpy as np
 import tensorflow as tf
 
+from .arrays import Points
 
-def as_arrays(dataset: tf.data.Dataset, steps: int | None = None) -> tuple[Any, Any]:
+
+def as_arrays(dataset: tf.data.Dataset, steps: int | None = None) -> tuple[Points, Points | None]:
     """The inputs and the targets, if there are any, of all its batches or of the first `steps`."""
     if steps is None and dataset.cardinality() == tf.data.INFINITE_CARDINALITY:
         raise ValueError("The dataset never ends. Use `steps`, or dataset.take(...).")

@@ -15,9 +15,9 @@ from .private import could_possibly_record
 SMALL = 1000  # operations
 
 
-def trace(
-    function: Callable[..., Any], specs: Sequence[Any], compiled: bool = False
-) -> Callable[..., Any]:
+def trace[T](
+    function: Callable[..., T], specs: Sequence[object], compiled: bool = False
+) -> Callable[..., T]:
     """The graph of `function` for arguments like `specs`.
 
     A small graph runs as it stands, and on a lone CPU one operation after another. Optimising it,
@@ -33,7 +33,7 @@ def trace(
     if len(tf.config.list_logical_devices()) == 1:
         options["executor_type"] = "SINGLE_THREADED_EXECUTOR"
 
-    def call(*arguments: Any) -> Any:
+    def call(*arguments: object) -> Any:
         inputs = [*tf.nest.flatten(arguments), *concrete.captured_inputs]
         found = tf.raw_ops.StatefulPartitionedCall(args=inputs, Tout=types, f=concrete, **options)
         return tf.nest.pack_sequence_as(concrete.structured_outputs, found) if types else None
@@ -41,7 +41,7 @@ def trace(
     return call
 
 
-def _is_small_and_straight(concrete: Any) -> bool:
+def _is_small_and_straight(concrete: tf.types.experimental.ConcreteFunction) -> bool:
     """The single-threaded executor refuses branches and loops, even in an inner function."""
     definition = concrete.graph.as_graph_def()
     nodes = itertools.chain(definition.node, *(f.node_def for f in definition.library.function))
@@ -49,15 +49,15 @@ def _is_small_and_straight(concrete: Any) -> bool:
     return len(definition.node) <= SMALL and not branching
 
 
-def graph(function: Callable[..., Any], compiled: bool = False) -> Callable[..., Any]:
+def graph[T](function: Callable[..., T], compiled: bool = False) -> Callable[..., T]:
     """Trace once for each set of shapes.
 
     `tf.function` counts traces across all closures of one source line, and so would warn of
     retracing as soon as a user makes a few models.
     """
-    traces: dict[tuple[Any, ...], Any] = {}
+    traces: dict[tuple[object, ...], Callable[..., T]] = {}
 
-    def call(*arguments: Any) -> Any:
+    def call(*arguments: object) -> T:
         key = tuple((tuple(tensor.shape), tensor.dtype) for tensor in tf.nest.flatten(arguments))
         if key not in traces:
             specs = tf.nest.pack_sequence_as(arguments, [tf.TensorSpec(*spec) for spec in key])
@@ -67,10 +67,10 @@ def graph(function: Callable[..., Any], compiled: bool = False) -> Callable[...,
     return call
 
 
-def any_size(*ranks: int) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
+def any_size[T](*ranks: int) -> Callable[[Callable[..., T]], Callable[..., T]]:
     """Trace once, on first use, for float64 tensors of these ranks."""
 
-    def decorate(function: Callable[..., Any]) -> Callable[..., Any]:
+    def decorate(function: Callable[..., T]) -> Callable[..., T]:
         specs = [tf.TensorSpec([None] * rank, "float64") for rank in ranks]
         traced = functools.cache(lambda: trace(function, specs))
         return functools.wraps(function)(lambda *tensors: traced()(*tensors))

@@ -4,18 +4,18 @@ import contextlib
 import contextvars
 import functools
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any
 
+import keras
 import numpy as np
 import tensorflow as tf
 
 from .arrays import Array, Tensor
 
-_STRATEGY: contextvars.ContextVar[Any] = contextvars.ContextVar("strategy", default=None)
+_STRATEGY = contextvars.ContextVar[tf.distribute.Strategy | None]("strategy", default=None)
 
 
 @contextlib.contextmanager
-def sharing(strategy: Any) -> Iterator[None]:
+def sharing(strategy: tf.distribute.Strategy) -> Iterator[None]:
     """Within this, every worker has to make the same calls. Outside it, each works alone."""
     token = _STRATEGY.set(strategy if strategy.num_replicas_in_sync > 1 else None)
     try:
@@ -28,14 +28,14 @@ def share(count: int, replica: int, replicas: int) -> range:
     return range(count * replica // replicas, count * (replica + 1) // replicas)
 
 
-def across(work: Callable[[range], list[Any]], count: int) -> list[Any]:
+def across(work: Callable[[range], list[Tensor]], count: int) -> list[Tensor]:
     """The sums of what each replica finds for its share of `range(count)`, which may be empty."""
     strategy = _STRATEGY.get()
     if strategy is None:
         return work(range(count))
     devices = iter(strategy.extended.worker_devices)
 
-    def on_replica(context: Any) -> list[Tensor]:
+    def on_replica(context: tf.distribute.experimental.ValueContext) -> list[Tensor]:
         own = share(count, context.replica_id_in_sync_group, context.num_replicas_in_sync)
         with tf.device(next(devices)):
             return [tf.convert_to_tensor(value) for value in work(own)]
@@ -78,7 +78,7 @@ def gathered(number: float) -> Array:
     return np.asarray(joined(lambda _: tf.constant([number], "float64"), count))
 
 
-def follow_furthest(variables: Sequence[Any], progress: float) -> int:
+def follow_furthest(variables: Sequence[keras.Variable], progress: float) -> int:
     """Give every worker the variables of the first with the most `progress`; return its index."""
     if _STRATEGY.get() is None:
         return 0

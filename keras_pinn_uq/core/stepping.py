@@ -1,8 +1,7 @@
 """Keras's loop with little between its steps: many to one call, on a lean dataset."""
 
 import itertools
-from collections.abc import Callable, Iterator, Sequence
-from typing import Any
+from collections.abc import Callable, Iterator, Mapping, Sequence
 
 import keras
 import tensorflow as tf
@@ -11,7 +10,7 @@ from .arrays import Tensor
 from .graphs import trace
 
 type Logs = dict[str, Tensor]
-type Batch = Any  # any nest of tensors
+type Batch = Tensor | Sequence[Batch] | Mapping[str, Batch] | None
 
 MOST_STEPS_PER_CALL = 128
 STACKED_NUMBERS = 2**18  # in the batches that one program loops over
@@ -79,7 +78,7 @@ class Steps:
             raise StopIteration
         return logs
 
-    def _run(self, batches: list[Batch], spec: Any, room: int) -> Logs:
+    def _run(self, batches: list[Batch], spec: object, room: int) -> Logs:
         if self.model.run_eagerly:
             return [self._on_replicas(batch) for batch in batches][-1]
         spec = spec or tf.nest.map_structure(tf.type_spec_from_value, batches[0])
@@ -97,7 +96,7 @@ class Steps:
         strategy = self.model.distribute_strategy
         return strategy.experimental_local_results(strategy.run(self.step, (data,)))[0]
 
-    def _trace(self, spec: Any) -> Callable[[list[Batch], int], Logs]:
+    def _trace(self, spec: object) -> Callable[[list[Batch], int], Logs]:
         specs, compiled = tf.nest.flatten(spec), self.compiled is not False
         alone = self.model.distribute_strategy.num_replicas_in_sync == 1
         stacked = compiled and alone and all(type(each) is tf.TensorSpec for each in specs)

@@ -1,7 +1,5 @@
 """A normal law mapped into bounds, with the moments that `TransformedDistribution` lacks."""
 
-from typing import Any
-
 import numpy as np
 import tensorflow as tf
 import tensorflow_probability as tfp
@@ -56,7 +54,7 @@ class Bounded(tfd.TransformedDistribution):
         return self.bijector.high
 
     @classmethod
-    def _parameter_properties(cls, dtype: Any, num_classes: Any = None) -> dict[str, Any]:
+    def _parameter_properties(cls, dtype: tf.DType, num_classes: None = None) -> dict[str, object]:
         end = tfp.util.ParameterProperties(event_ndims=lambda law: law.event_shape.rank)
         return {"distribution": tfp.util.BatchedComponentProperties(), "low": end, "high": end}
 

@@ -1,7 +1,5 @@
 """The increasing map from the real line into a quantity's bounds."""
 
-from typing import Any
-
 import numpy as np
 import tensorflow as tf
 import tensorflow_probability as tfp
@@ -26,7 +24,7 @@ class Bounds(tfp.bijectors.AutoCompositeTensorBijector):
         return True
 
     @classmethod
-    def _parameter_properties(cls, dtype: Any) -> dict[str, Any]:
+    def _parameter_properties(cls, dtype: tf.DType) -> dict[str, object]:
         return dict.fromkeys(("low", "high"), tfp.util.ParameterProperties())
 
     @property

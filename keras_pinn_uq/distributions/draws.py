@@ -1,7 +1,5 @@
 """A distribution known by its draws."""
 
-from typing import Any
-
 import numpy as np
 import tensorflow as tf
 import tensorflow_probability as tfp
@@ -18,10 +16,10 @@ class Draws(tfp.distributions.Empirical):
         return cls(np.moveaxis(draws, 0, draws.ndim - 1 - event_ndims), event_ndims)
 
     @classmethod
-    def _parameter_properties(cls, dtype: Any, num_classes: Any = None) -> dict[str, Any]:
+    def _parameter_properties(cls, dtype: tf.DType, num_classes: None = None) -> dict[str, object]:
         return super()._parameter_properties(dtype, num_classes)
 
-    def _quantile(self, value: Tensor, **kwargs: Any) -> Tensor:
+    def _quantile(self, value: Tensor, **kwargs: object) -> Tensor:
         if self.event_shape.rank:
             raise NotImplementedError("A joint law has no quantile: ask without `joint=True`.")
         ordered = tf.sort(self.samples)

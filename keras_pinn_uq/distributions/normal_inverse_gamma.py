@@ -1,17 +1,16 @@
 """The law that an evidential layer puts on a normal's mean and variance."""
 
-from typing import Any
-
 import keras
 import numpy as np
 import tensorflow as tf
 import tensorflow_probability as tfp
+from numpy.typing import ArrayLike
 from scipy import special
+from tensorflow_probability import distributions as tfd
 
-from ..core.arrays import Tensor
+from ..core.arrays import Tensor, as_tensor
 from ..core.private import AutoCompositeTensorDistribution
 
-tfd = tfp.distributions
 # A double-exponential rule on (0, 1), which allows for singular ends.
 _STEPS = np.linspace(-3, 3, 97)
 _NODES = special.expit(np.pi * np.sinh(_STEPS))
@@ -26,6 +25,11 @@ class NormalInverseGamma(AutoCompositeTensorDistribution):
     have shape `(..., 2)`. The law of a new target, with its `quantile` and `cdf`, is
     `predictive()`. Moments that do not exist are infinite. (Amini et al., 2020, section 3.)
 
+    Args:
+        gamma: the location of the mean.
+        nu, alpha, beta: positive; all four broadcast together.
+        validate_args, allow_nan_stats, name: as for any TFP distribution.
+
     Example:
         >>> law = pq.distributions.NormalInverseGamma(gamma=0, nu=2, alpha=3, beta=1)
         >>> float(law.aleatoric_variance()), float(law.epistemic_variance())
@@ -34,10 +38,10 @@ class NormalInverseGamma(AutoCompositeTensorDistribution):
 
     def __init__(
         self,
-        gamma: Any,
-        nu: Any,
-        alpha: Any,
-        beta: Any,
+        gamma: ArrayLike | Tensor,
+        nu: ArrayLike | Tensor,
+        alpha: ArrayLike | Tensor,
+        beta: ArrayLike | Tensor,
         validate_args: bool = False,
         allow_nan_stats: bool = True,
         name: str = "NormalInverseGamma",
@@ -78,7 +82,7 @@ class NormalInverseGamma(AutoCompositeTensorDistribution):
     def beta(self) -> Tensor:
         return self._beta
 
-    def predictive(self) -> Any:
+    def predictive(self) -> tfd.StudentT:
         """A new target: Student-t(2 alpha) at gamma, with scale² = beta (1 + nu) / (nu alpha)."""
         gamma, nu, alpha, beta = self._broadcast()
         return tfd.StudentT(2 * alpha, gamma, tf.sqrt(beta / alpha * (1 + 1 / nu)))
@@ -97,37 +101,33 @@ class NormalInverseGamma(AutoCompositeTensorDistribution):
         return [tf.broadcast_to(v, shape) for v in (self.gamma, self.nu, self.alpha, self.beta)]
 
     @classmethod
-    def _parameter_properties(cls, dtype: Any, num_classes: Any = None) -> dict[str, Any]:
-        positive = tfp.util.ParameterProperties(
-            default_constraining_bijector_fn=tfp.bijectors.Softplus
-        )
-        return {"gamma": tfp.util.ParameterProperties()} | dict.fromkeys(
-            ("nu", "alpha", "beta"), positive
-        )
+    def _parameter_properties(cls, dtype: tf.DType, num_classes: None = None) -> dict[str, object]:
+        properties = tfp.util.ParameterProperties
+        positive = properties(default_constraining_bijector_fn=tfp.bijectors.Softplus)
+        return {"gamma": properties(), "nu": positive, "alpha": positive, "beta": positive}
 
-    def _parameter_control_dependencies(self, is_init: bool) -> list[Any]:
+    def _parameter_control_dependencies(self, is_init: bool) -> list[tf.Operation]:
         names = ("nu", "alpha", "beta") if self.validate_args else ()
         return [
             tf.debugging.assert_positive(getattr(self, name), f"`{name}` must be positive.")
             for name in names
         ]
 
-    def _event_shape(self) -> Any:
+    def _event_shape(self) -> tf.TensorShape:
         return tf.TensorShape([2])
 
     def _event_shape_tensor(self) -> Tensor:
         return tf.constant([2])
 
-    def _default_event_space_bijector(self) -> Any:
+    def _default_event_space_bijector(self) -> tfp.bijectors.Bijector:
         return tfp.bijectors.Blockwise([tfp.bijectors.Identity(), tfp.bijectors.Softplus()])
 
-    def _sample_n(self, n: Any, seed: Any = None) -> Tensor:
+    def _sample_n(self, n: Tensor, seed: Tensor | int | None = None) -> Tensor:
         gamma, nu, alpha, beta = self._broadcast()
         first, second = tfp.random.split_seed(seed, salt="NormalInverseGamma")
         variance = tfd.InverseGamma(alpha, beta).sample(n, seed=first)
-        return tf.stack(
-            [tfd.Normal(gamma, tf.sqrt(variance / nu)).sample(seed=second), variance], -1
-        )
+        mean = tfd.Normal(gamma, tf.sqrt(variance / nu)).sample(seed=second)
+        return tf.stack([mean, variance], -1)
 
     def _log_prob(self, value: Tensor) -> Tensor:
         gamma, nu, alpha, beta = self._broadcast()
@@ -137,10 +137,10 @@ class NormalInverseGamma(AutoCompositeTensorDistribution):
         density = of_mean + tfd.InverseGamma(alpha, beta).log_prob(safe)
         return tf.where(variance <= 0, tf.constant(-np.inf, self.dtype), density)
 
-    def _marginals(self) -> tuple[Any, Any]:
+    def _marginals(self) -> tuple[tfd.StudentT, tfd.InverseGamma]:
         scale = tf.sqrt(self.beta / (self.nu * self.alpha))
-        mean = tfp.distributions.StudentT(2 * self.alpha, self.gamma, scale)
-        return mean, tfp.distributions.InverseGamma(self.alpha + 0 * mean.mean(), self.beta)
+        mean = tfd.StudentT(2 * self.alpha, self.gamma, scale)
+        return mean, tfd.InverseGamma(self.alpha + 0 * mean.mean(), self.beta)
 
     def _quantile(self, value: Tensor) -> Tensor:
         """Of the mean and of the variance, each by itself."""
@@ -177,9 +177,9 @@ def _divergence(a: NormalInverseGamma, b: NormalInverseGamma, name: str | None =
     return of_mean + tfd.kl_divergence(tfd.Gamma(a.alpha, a.beta), tfd.Gamma(b.alpha, b.beta))
 
 
-def _defer(value: Any, dtype: Any) -> Tensor:
+def _defer(value: ArrayLike | Tensor, dtype: tf.DType) -> Tensor:
     """A tensor of `dtype`; a variable of that type stays one, so that gradients reach it."""
     value = value.value if isinstance(value, keras.Variable) else value
     if isinstance(value, tf.Variable | tfp.util.DeferredTensor) and value.dtype == dtype:
         return value
-    return tf.cast(tf.convert_to_tensor(value, dtype_hint=dtype), dtype)
+    return as_tensor(value, dtype)

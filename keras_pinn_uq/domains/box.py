@@ -1,40 +1,44 @@
 """A product of ranges."""
 
 from collections.abc import Mapping
-from typing import Any
 
 import numpy as np
 
-from ..core.arrays import Array, Tensor
+from ..core.arrays import Array, Name, Tensor
 from ..core.axis import Axis
 from ..core.quasi_random import quasi_random
-from ..expressions import name_of
 from .corners import Corner
-from .domain import Domain
+from .domain import Domain, names_of
 from .ops import library
 from .patches import Dot, Patch, Span, block
 
 
 class Box(Domain):
-    """`Box({x: (0, 1), t: Axis(1e-3, 10, log=True)})`; the mapping's order is the coordinates'."""
+    """A product of ranges.
+
+    Args:
+        axes: coordinate to `(low, high)` or an `Axis`. The mapping's order is the coordinates'.
+
+    Example:
+        >>> box = pq.Box({"x": (0, 1), "t": pq.Axis(1e-3, 10, log=True)})
+        >>> box.dimension, box.at("x", 0).dimension
+        (2, 1)
+    """
 
     fills_axes = True
 
-    def __init__(self, axes: Mapping[Any, Axis | tuple[float, float]]) -> None:
+    def __init__(self, axes: Mapping[Name, Axis | tuple[float, float]]) -> None:
         if not isinstance(axes, Mapping) or not axes:
             raise TypeError(f"Expected a mapping such as {{x: (0, 1)}}. Received: {axes!r}")
         self.symbols = tuple(axes)
         self.axes = {}
-        for key, axis in axes.items():
-            name = name_of(key)
-            if name in self.axes:
-                raise ValueError(f"Two different coordinates are both named '{name}'.")
+        for name, axis in zip(names_of(axes), axes.values(), strict=True):
             try:
                 self.axes[name] = axis if isinstance(axis, Axis) else Axis(*_ends(axis))
             except (TypeError, ValueError) as error:
                 raise ValueError(f"Coordinate '{name}': {error}") from None
 
-    def arguments(self) -> tuple[Any, ...]:
+    def arguments(self) -> tuple[object, ...]:
         return (self.axes,)
 
     @property
@@ -83,7 +87,7 @@ class Box(Domain):
         return [Corner(ring[i], ring[[(i + 1) % 4, i - 1]] - ring[i]) for i in range(4)]
 
 
-def _ends(pair: Any) -> tuple[Any, Any]:
+def _ends(pair: tuple[float, float]) -> tuple[float, float]:
     if np.shape(pair) != (2,):
         raise ValueError(f"expected (low, high) or an Axis. Received: {pair!r}")
     return pair[0], pair[1]

@@ -6,9 +6,10 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy.spatial import KDTree
 
-from ..core.arrays import Array, Tensor, as_numbers
+from ..core.arrays import Array, Name, Tensor, as_numbers
 from ..core.axis import Axis
 from .domain import Domain, names_of
 from .ops import in_blocks, library
@@ -18,15 +19,29 @@ MAX_INTERIOR, MAX_BOUNDARY = 1_000_000, 20_000
 
 
 class PointCloud(Domain):
-    """`PointCloud((x, y), interior, boundary, normals)`, each an `(N, d)` array or a DataFrame.
+    """A domain known only by a mesher's points. Samples are drawn from them.
 
-    `normals` point outward, one for each boundary point. Samples are drawn from the given points.
+    Args:
+        coordinates: symbols or names.
+        interior, boundary: the points, each an `(N, d)` array or a DataFrame.
+        normals: likewise, pointing outward, one for each boundary point.
+
+    Example:
+        >>> angles = np.linspace(0, 2 * np.pi, 40, endpoint=False)
+        >>> ring = np.column_stack([np.cos(angles), np.sin(angles)])
+        >>> cloud = pq.PointCloud(("x", "y"), interior=ring / 2, boundary=ring, normals=ring)
+        >>> cloud.contains([[0, 0], [1, 1]]).tolist()
+        [True, False]
     """
 
     exact = False
 
     def __init__(
-        self, coordinates: Sequence[Any], interior: Any, boundary: Any, normals: Any
+        self,
+        coordinates: Sequence[Name],
+        interior: ArrayLike,
+        boundary: ArrayLike,
+        normals: ArrayLike,
     ) -> None:
         if not isinstance(coordinates, list | tuple) or not coordinates:
             raise TypeError(f"Expected coordinates such as (x, y). Received: {coordinates!r}")
@@ -49,7 +64,7 @@ class PointCloud(Domain):
         if self.contains(self.interior[:: len(self.interior) // 256 + 1]).mean() < 0.5:
             raise ValueError("Most interior points are outside: `normals` must point outward.")
 
-    def arguments(self) -> tuple[Any, ...]:
+    def arguments(self) -> tuple[object, ...]:
         return self.names, self.interior, self.rim, self.given_normals
 
     def _offsets(self, points: Tensor, scale: Array) -> list[Tensor]:

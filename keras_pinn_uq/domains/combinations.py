@@ -3,7 +3,6 @@
 import functools
 import itertools
 from abc import abstractmethod
-from typing import Any
 
 import numpy as np
 import tensorflow as tf
@@ -52,7 +51,7 @@ class Combination(Domain):
     def _empty(self) -> ValueError:
         return ValueError(f"The {type(self).__name__.lower()} of these shapes is empty.")
 
-    def arguments(self) -> tuple[Any, ...]:
+    def arguments(self) -> tuple[object, ...]:
         return self.operands
 
     def shapes(self) -> list[Domain]:

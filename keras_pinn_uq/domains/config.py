@@ -13,7 +13,7 @@ from .regions import Region
 MAX_NESTING = 60
 
 
-def to_config(value: Any) -> Any:
+def to_config(value: object) -> object:
     if isinstance(value, Region):
         if Region.KINDS.get(type(value).__name__) is not type(value):
             raise ValueError(f"a region of your own class {type(value).__name__} cannot be saved.")
@@ -29,7 +29,7 @@ def to_config(value: Any) -> Any:
     return [to_config(item) for item in value] if isinstance(value, list | tuple) else value
 
 
-def from_config(config: Any, depth: int = 0) -> Any:
+def from_config(config: object, depth: int = 0) -> Any:
     if depth > MAX_NESTING:
         raise ValueError(f"the domain is nested past the limit of {MAX_NESTING} levels.")
     match config:

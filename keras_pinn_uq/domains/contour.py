@@ -1,7 +1,6 @@
 """The surface inside a domain on which an expression is zero."""
 
 import functools
-from typing import Any
 
 import numpy as np
 import sympy as sp
@@ -21,7 +20,7 @@ class Contour(Region):
     def __init__(self, domain: Domain, level: sp.Expr) -> None:
         self.domain, self.level = domain, level
 
-    def arguments(self) -> tuple[Any, ...]:
+    def arguments(self) -> tuple[object, ...]:
         return self.domain, self.level
 
     @property
@@ -56,9 +55,8 @@ class Contour(Region):
         with tf.GradientTape() as tape:
             tape.watch(tensor)
             columns = tf.unstack(tensor, axis=1)
-            level = evaluate(
-                self.level, dict(zip(map(symbol, self.domain.axes), columns, strict=True))
-            )
+            known = dict(zip(map(symbol, self.domain.axes), columns, strict=True))
+            level = evaluate(self.level, known)
         return level.numpy(), tape.gradient(level, tensor).numpy()
 
     def _project(self, points: Array) -> Array:

@@ -2,11 +2,10 @@
 
 import math
 from collections.abc import Mapping
-from typing import Any
 
 import numpy as np
 
-from ..core.arrays import Array, Tensor, as_number
+from ..core.arrays import Array, Name, Tensor, as_number
 from ..core.axis import Axis
 from .domain import Domain, names_of
 from .ops import lengths, library
@@ -14,9 +13,18 @@ from .patches import Patch, surface
 
 
 class Disc(Domain):
-    """`Disc({x: 0.3, y: 0.3}, radius=0.1)`; with three coordinates it is a ball, and so on."""
+    """A disc; with three coordinates it is a ball, and so on.
 
-    def __init__(self, centre: Mapping[Any, float], radius: float) -> None:
+    Args:
+        centre: coordinate to value.
+        radius: in the coordinates' units.
+
+    Example:
+        >>> pq.Disc({"x": 0.3, "y": 0.3}, radius=0.1).contains([[0.3, 0.35], [0, 0]]).tolist()
+        [True, False]
+    """
+
+    def __init__(self, centre: Mapping[Name, float], radius: float) -> None:
         if not isinstance(centre, Mapping) or not centre:
             raise TypeError(f"Expected a centre such as {{x: 0, y: 0}}. Received: {centre!r}")
         self.symbols = tuple(centre)
@@ -29,7 +37,7 @@ class Disc(Domain):
             for name, middle in zip(names_of(centre), self.centre, strict=True)
         }
 
-    def arguments(self) -> tuple[Any, ...]:
+    def arguments(self) -> tuple[object, ...]:
         return dict(zip(self.axes, self.centre.tolist(), strict=True)), self.radius
 
     @property

@@ -8,7 +8,7 @@ from typing import Any, cast
 import numpy as np
 import tensorflow as tf
 
-from ..core.arrays import Array, Tensor
+from ..core.arrays import Array, Name, Tensor
 from ..core.axis import ROUNDING, Axis
 from ..expressions import name_of
 from .corners import Corner, find_corners
@@ -24,7 +24,7 @@ class Domain(Region):
     """The set on which fields are defined. `axes` is its bounding box, in coordinate order."""
 
     axes: dict[str, Axis]
-    symbols: tuple[Any, ...]
+    symbols: tuple[Name, ...]
     fills_axes = False
     exact = True  # whether `level` is, so that the domain can be combined with others
 
@@ -166,11 +166,11 @@ class Domain(Region):
         return find_corners(self) if self.dimension == 2 else []
 
     # The results are domains themselves, so their classes are looked up, not imported.
-    def __or__(self, other: Any) -> Any:
+    def __or__(self, other: Region) -> Any:
         combined = isinstance(other, Domain)
         return self._joined("Union", other) if combined else super().__or__(other)
 
-    def __and__(self, other: Any) -> Any:
+    def __and__(self, other: Region) -> Any:
         if isinstance(other, Domain):
             return self if other == self else self._joined("Intersection", other)
         return super().__and__(other)
@@ -181,14 +181,14 @@ class Domain(Region):
     def __mul__(self, other: Domain) -> Domain:
         return self._joined("Product", other)
 
-    def _joined(self, kind: str, other: Domain) -> Domain:
+    def _joined(self, kind: str, other: Region) -> Domain:
         return cast("Callable[..., Domain]", Region.KINDS[kind])(self, other)
 
     def describe(self, point: Array) -> str:
         return ", ".join(f"{n} = {v:.10g}" for n, v in zip(self.axes, point, strict=False))
 
 
-def names_of(keys: Iterable[Any]) -> tuple[str, ...]:
+def names_of(keys: Iterable[Name]) -> tuple[str, ...]:
     names = tuple(map(name_of, keys))
     for name in names:
         if names.count(name) > 1:

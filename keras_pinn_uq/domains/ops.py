@@ -1,8 +1,7 @@
 """One formula for arrays and tensors: sampling needs NumPy's speed, and graphs need TensorFlow."""
 
 from collections.abc import Callable
-from types import SimpleNamespace
-from typing import Any
+from types import ModuleType, SimpleNamespace
 
 import numpy as np
 import tensorflow as tf
@@ -31,7 +30,7 @@ _TENSORFLOW = SimpleNamespace(
 )
 
 
-def library(points: Tensor) -> Any:
+def library(points: Tensor) -> ModuleType | SimpleNamespace:
     return _TENSORFLOW if tf.is_tensor(points) else np
 
 

@@ -1,11 +1,11 @@
 """A plane region with straight sides."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from ..core.arrays import Array, Tensor, as_numbers
+from ..core.arrays import Array, Name, Tensor, as_numbers
 from ..core.axis import Axis
 from .corners import cross
 from .domain import Domain, names_of
@@ -16,9 +16,19 @@ MAX_VERTICES = 2000
 
 
 class Polygon(Domain):
-    """`Polygon((x, y), [(0, 0), (1, 0), (0, 1)])`, listed either way round; it may be concave."""
+    """A plane region with straight sides. It may be concave.
 
-    def __init__(self, coordinates: Sequence[Any], vertices: Any) -> None:
+    Args:
+        coordinates: two symbols or names.
+        vertices: `(N, 2)`, in order round the outline, either way.
+
+    Example:
+        >>> triangle = pq.Polygon(("x", "y"), [(0, 0), (1, 0), (0, 1)])
+        >>> triangle.contains([[0.2, 0.2], [0.8, 0.8]]).tolist()
+        [True, False]
+    """
+
+    def __init__(self, coordinates: Sequence[Name], vertices: ArrayLike) -> None:
         if not isinstance(coordinates, list | tuple) or len(coordinates) != 2:
             raise TypeError(f"Expected two coordinates, such as (x, y). Received: {coordinates!r}")
         self.symbols = tuple(coordinates)
@@ -28,7 +38,7 @@ class Polygon(Domain):
         self.spans = np.roll(ring, -1, 0) - ring
         self.outward = self.spans[:, ::-1] * [1, -1] / np.hypot(*self.spans.T)[:, None]
 
-    def arguments(self) -> tuple[Any, ...]:
+    def arguments(self) -> tuple[object, ...]:
         return self.names, self.vertices
 
     @property

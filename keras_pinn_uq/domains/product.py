@@ -1,7 +1,5 @@
 """A domain for every value of further coordinates, such as time."""
 
-from typing import Any
-
 import numpy as np
 
 from ..core.arrays import Array, Tensor
@@ -25,7 +23,7 @@ class Product(Domain):
         self.fills_axes = first.fills_axes and second.fills_axes
         self.exact = first.exact and second.exact
 
-    def arguments(self) -> tuple[Any, ...]:
+    def arguments(self) -> tuple[object, ...]:
         return self.factors
 
     @property

@@ -4,13 +4,13 @@ import functools
 import inspect
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, ClassVar
 
 import numpy as np
 import sympy as sp
 from sympy.logic.boolalg import Boolean
 
-from ..core.arrays import Array, as_number
+from ..core.arrays import Array, Name, as_number
 from ..core.axis import ROUNDING
 from ..expressions import atoms_of, lower, name_of
 from .cover import Cover, distinct, interleave, share_out
@@ -35,7 +35,7 @@ class Region(ABC):
             Region.KINDS[cls.__name__] = cls
 
     @abstractmethod
-    def arguments(self) -> tuple[Any, ...]:
+    def arguments(self) -> tuple[object, ...]:
         """Those with which the class builds this region again."""
 
     @abstractmethod
@@ -71,11 +71,11 @@ class Region(ABC):
         """Points of the region within about `radius` half-axes of its `points`, or others."""
         return self.sample(len(points), rng)
 
-    def at(self, coordinate: Any, value: float) -> Region:
+    def at(self, coordinate: Name, value: float) -> Region:
         """The face, or inner section, on which `coordinate` equals `value`."""
         return Section(self, {name_of(coordinate): value})
 
-    def where(self, condition: Any) -> Region:
+    def where(self, condition: Boolean) -> Region:
         """The part on which a SymPy relation in the coordinates holds, such as `y > 0.5`."""
         if isinstance(condition, bool | np.bool_):
             raise TypeError(
@@ -84,10 +84,10 @@ class Region(ABC):
             )
         return Where(self, lower(condition))
 
-    def __or__(self, other: Any) -> Region:
+    def __or__(self, other: Region) -> Region:
         return RegionUnion((self, self._sibling(other)))
 
-    def __and__(self, other: Any) -> Region:
+    def __and__(self, other: Region) -> Region:
         for first, second in ((self, self._sibling(other)), (other, self)):
             if second == self.domain:
                 return first
@@ -106,10 +106,10 @@ class Region(ABC):
         return hash(self.domain.names)
 
     @functools.cached_property
-    def _key(self) -> Any:
+    def _key(self) -> object:
         return type(self), _frozen(self.arguments())
 
-    def _sibling(self, other: Any) -> Region:
+    def _sibling(self, other: object) -> Region:
         if not isinstance(other, Region) or other.domain != self.domain:
             raise TypeError(f"Expected a region of the same domain. Received: {other!r}")
         return other
@@ -146,7 +146,7 @@ class Section(Region):
             place = ", ".join(f"{name} = {value:.10g}" for name, value in self.fixed.items())
             raise ValueError(f"No point of the region has {place}.")
 
-    def arguments(self) -> tuple[Any, ...]:
+    def arguments(self) -> tuple[object, ...]:
         return self.region, self.fixed
 
     def patches(self) -> list[Patch]:
@@ -194,7 +194,7 @@ class Where(Region):
                 "face or a section, use `.at(coordinate, value)`."
             )
 
-    def arguments(self) -> tuple[Any, ...]:
+    def arguments(self) -> tuple[object, ...]:
         return self.region, self.condition
 
     def patches(self) -> list[Patch]:
@@ -227,7 +227,7 @@ class Edge(Region):
                 else f"No part of the domain's boundary lies on that {type(part).__name__}'s."
             )
 
-    def arguments(self) -> tuple[Any, ...]:
+    def arguments(self) -> tuple[object, ...]:
         return self.domain, self.part
 
     def patches(self) -> list[Patch]:
@@ -244,7 +244,7 @@ class RegionUnion(Region):
         self.domain = flat[0].domain
         self.parts: tuple[Region, ...] = tuple(dict.fromkeys(map(self._sibling, flat)))
 
-    def arguments(self) -> tuple[Any, ...]:
+    def arguments(self) -> tuple[object, ...]:
         return (self.parts,)
 
     def patches(self) -> list[Patch]:
@@ -275,7 +275,7 @@ class RegionUnion(Region):
         return np.any([part.contains(points) for part in self.parts], axis=0)
 
 
-def _frozen(value: Any) -> Any:
+def _frozen(value: object) -> object:
     if isinstance(value, np.ndarray):
         return value.shape, value.tobytes()
     if isinstance(value, dict):

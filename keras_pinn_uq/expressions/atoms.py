@@ -1,7 +1,6 @@
 """The leaves of a canonical expression, and the limits on its size."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import sympy as sp
 from sympy.core.function import AppliedUndef
@@ -11,7 +10,7 @@ MAX_DEPTH = 100
 MAX_ORDER = 8
 
 
-def name_of(key: Any) -> str:
+def name_of(key: object) -> str:
     """The name of a symbol, a field or a string."""
     name = key if isinstance(key, str) else getattr(key, "name", None)
     if not isinstance(name, str):

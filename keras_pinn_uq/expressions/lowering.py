@@ -1,7 +1,7 @@
 """Users' SymPy in canonical form: symbols matched by name, and each derivative as one atom."""
 
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import sympy as sp
 from sympy.core.function import AppliedUndef
@@ -31,7 +31,7 @@ def check_size(expression: sp.Basic) -> None:
         pending.extend((child, depth + 1) for child in node.args)
 
 
-def as_expression(value: Any) -> sp.Basic:
+def as_expression(value: sp.Basic | float) -> sp.Basic:
     """A number or a SymPy object. Text is never parsed."""
     if isinstance(value, sp.Basic) and not isinstance(value, sp.MatrixBase):
         return value
@@ -46,7 +46,7 @@ def as_expression(value: Any) -> sp.Basic:
     raise TypeError(f"expected one number or SymPy expression. Received: {value!r}")
 
 
-def lower(value: Any) -> sp.Basic:
+def lower(value: sp.Basic | float | Lowered) -> sp.Basic:
     """Return the canonical form of an expression, or refuse one that we cannot evaluate."""
     if isinstance(value, Lowered):
         return value.expression
@@ -125,7 +125,7 @@ def check_operations(expression: sp.Basic) -> None:
             )
 
 
-def piecewise_derivative(expression: sp.Expr, *variables: Any) -> sp.Expr:
+def piecewise_derivative(expression: sp.Expr, *variables: sp.Symbol | int) -> sp.Expr:
     """The derivative between the expression's kinks and steps, with nothing at them."""
     plain = expression.replace(sp.Mod, lambda a, b: a - b * sp.floor(a / b))
     steps = {step: sp.Dummy(real=True) for step in plain.atoms(sp.floor, sp.ceiling)}

@@ -3,7 +3,6 @@
 import functools
 import operator
 from collections.abc import Callable, Mapping
-from typing import Any
 
 import sympy as sp
 import tensorflow as tf
@@ -12,7 +11,7 @@ from sympy.core.function import AppliedUndef
 from ..core.arrays import Tensor
 
 
-def _fold(combine: Callable[[Any, Any], Any]) -> Callable[..., Tensor]:
+def _fold(combine: Callable[[Tensor, Tensor], Tensor]) -> Callable[..., Tensor]:
     return lambda *operands: functools.reduce(combine, operands)
 
 

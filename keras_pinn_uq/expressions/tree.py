@@ -6,7 +6,6 @@ of earlier nodes. The last node is the expression.
 """
 
 import math
-from typing import Any
 
 import sympy as sp
 from sympy.core.function import AppliedUndef
@@ -17,13 +16,13 @@ from sympy.logic.boolalg import Boolean
 from .atoms import MAX_DEPTH, MAX_NODES, applied, symbol
 from .operations import OPERATIONS, is_constant
 
-_BY_NAME: dict[str, Any] = {kind.__name__: kind for kind in (*OPERATIONS, sp.Piecewise)}
+_BY_NAME: dict[str, type[sp.Basic]] = {kind.__name__: kind for kind in (*OPERATIONS, sp.Piecewise)}
 _ANY_NUMBER = (sp.Add, sp.Mul, sp.Max, sp.Min, sp.And, sp.Or, sp.Piecewise)
 _ARITY = {sp.Pow: 2, sp.atan2: 2, sp.Mod: 2, sp.Heaviside: 2, sp.ITE: 3}
 
 
-def to_tree(expression: sp.Basic) -> list[list[Any]]:
-    nodes: list[list[Any]] = []
+def to_tree(expression: sp.Basic) -> list[list[object]]:
+    nodes: list[list[object]] = []
     positions: dict[sp.Basic, int] = {}
 
     def visit(node: sp.Basic) -> int:
@@ -48,7 +47,7 @@ def to_tree(expression: sp.Basic) -> list[list[Any]]:
     return nodes
 
 
-def from_tree(nodes: Any) -> sp.Basic:
+def from_tree(nodes: object) -> sp.Basic:
     """Rebuild an expression as it was written, unsimplified. Raises only `ValueError`."""
     if not isinstance(nodes, list) or not 0 < len(nodes) <= MAX_NODES:
         raise ValueError(f"an expression must be a list of 1 to {MAX_NODES} nodes.")
@@ -70,7 +69,7 @@ def from_tree(nodes: Any) -> sp.Basic:
     return built[-1]
 
 
-def _children(node: Any, count: int) -> list[int]:
+def _children(node: object, count: int) -> list[int]:
     if not isinstance(node, list) or len(node) < 2 or not isinstance(node[0], str):
         raise ValueError(f"the node {str(node)[:80]} is malformed.")
     if node[0] in ("number", "symbol", "boolean"):
@@ -83,11 +82,11 @@ def _children(node: Any, count: int) -> list[int]:
     return children
 
 
-def _is_index(value: Any, count: int) -> bool:
+def _is_index(value: object, count: int) -> bool:
     return type(value) is int and 0 <= value < count
 
 
-def _build(node: list[Any], children: list[sp.Basic]) -> sp.Basic:
+def _build(node: list[object], children: list[sp.Basic]) -> sp.Basic:
     match node:
         case ["number", float() | int() as value] if math.isfinite(value):
             return sp.Integer(int(value)) if value in range(-64, 65) else sp.Float(float(value))
@@ -107,15 +106,14 @@ def _is_truth(node: sp.Basic) -> bool:
     return not isinstance(node, sp.Expr)
 
 
-def _operation(kind: Any, children: list[sp.Basic]) -> sp.Basic:
+def _operation(kind: type[sp.Basic], children: list[sp.Basic]) -> sp.Basic:
     relation = issubclass(kind, Relational)
     arity = 2 if relation else _ARITY.get(kind, 1)
     truths = [issubclass(kind, Boolean) and not relation] * len(children)
     if kind is sp.Piecewise:
         truths = [False, True] * (len(children) // 2)
-    if (kind not in _ANY_NUMBER and len(children) != arity) or [
-        *map(_is_truth, children)
-    ] != truths:
+    counted = kind in _ANY_NUMBER or len(children) == arity
+    if not counted or [*map(_is_truth, children)] != truths:
         raise TypeError("its operands are of the wrong number or kind")
     # We never write these, and SymPy would work out a tower of powers however long it took.
     if all(child.is_Number or child in (sp.true, sp.false) for child in children):

@@ -6,7 +6,7 @@ from typing import Any
 import keras
 import numpy as np
 
-from ..core.arrays import Tensor
+from ..core.arrays import Config, Tensor
 from .options import DenseOptions
 
 # Softplus underflows, and float32 rounds 1 + 1e-8 to 1: either would make a variance infinite.
@@ -42,7 +42,7 @@ class NormalInverseGamma(keras.Layer):
         self.units, self.seed = int(units), seed
         self.supports_masking = True
 
-    def build(self, input_shape: Sequence[Any]) -> None:
+    def build(self, input_shape: Sequence[int | None]) -> None:
         options = {"kernel_initializer": keras.initializers.GlorotUniform(self.seed)}
         options |= self.options.for_dense()
         if self.seed is not None:
@@ -68,15 +68,12 @@ class NormalInverseGamma(keras.Layer):
         beta += BETA_FLOORS.get(self.variable_dtype, 1e-10)
         return keras.ops.concatenate([gamma, nu + FLOOR, alpha + (1 + FLOOR), beta], axis)
 
-    def compute_output_spec(self, inputs: Any) -> Any:
+    def compute_output_spec(self, inputs: keras.KerasTensor) -> keras.KerasTensor:
         return keras.KerasTensor(self.compute_output_shape(inputs.shape), self.variable_dtype)
 
-    def compute_output_shape(self, input_shape: Sequence[Any]) -> tuple[Any, ...]:
+    def compute_output_shape(self, input_shape: Sequence[int | None]) -> tuple[int | None, ...]:
         return (*input_shape[:-1], 4 * self.units)
 
-    def get_config(self) -> dict[str, Any]:
-        return super().get_config() | {
-            "units": self.units,
-            "seed": self.seed,
-            **self.options.get_config(),
-        }
+    def get_config(self) -> Config:
+        own = {"units": self.units, "seed": self.seed}
+        return super().get_config() | own | self.options.get_config()

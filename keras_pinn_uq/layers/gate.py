@@ -1,7 +1,6 @@
 """Freezing that acts within a step that is traced already, where `trainable` is ignored."""
 
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Sequence
 
 import keras
 import numpy as np
@@ -92,7 +91,9 @@ class Gate:
 class _Limit(keras.constraints.Constraint):
     """Momentum and weight decay move a weight that has no gradient; this takes that back."""
 
-    def __init__(self, gate: Gate, held: tf.Variable, inner: Any, first: bool) -> None:
+    def __init__(
+        self, gate: Gate, held: tf.Variable, inner: Callable[[Tensor], Tensor] | None, first: bool
+    ) -> None:
         self.gate, self.held, self.inner, self.first = gate, held, inner, first
 
     def __call__(self, weights: Tensor) -> Tensor:
@@ -104,7 +105,7 @@ class _Limit(keras.constraints.Constraint):
 
 
 class _Gated(keras.regularizers.Regularizer):
-    def __init__(self, gate: Gate, inner: Any) -> None:
+    def __init__(self, gate: Gate, inner: Callable[[Tensor], Tensor]) -> None:
         self.gate, self.inner = gate, inner
 
     def __call__(self, weights: Tensor) -> Tensor:

@@ -1,13 +1,11 @@
 """The arguments of `keras.layers.Dense` that our layers pass on to theirs."""
 
 import functools
-from collections.abc import Mapping
-from typing import Any
 
 import keras
 import numpy as np
 
-from ..core.arrays import Tensor
+from ..core.arrays import Config, Tensor
 
 _KINDS = {
     f"{weight}_{kind}": module
@@ -23,14 +21,14 @@ _KINDS = {
 class DenseOptions:
     """Takes those that are given out of `kwargs`."""
 
-    def __init__(self, kwargs: dict[str, Any]) -> None:
+    def __init__(self, kwargs: dict[str, object]) -> None:
         given = {name: kwargs.pop(name, None) for name in _KINDS}
         self.given = {n: _KINDS[n].get(value) for n, value in given.items() if value is not None}
 
-    def get_config(self) -> Mapping[str, Any]:
+    def get_config(self) -> Config:
         return {name: _KINDS[name].serialize(value) for name, value in self.given.items()}
 
-    def for_dense(self) -> dict[str, Any]:
+    def for_dense(self) -> dict[str, object]:
         """Keras cannot add a float64 layer's penalty to its float32 loss."""
         return self.given | {
             name: functools.partial(_in_floatx, value)
@@ -38,7 +36,7 @@ class DenseOptions:
             if name.endswith("regularizer")
         }
 
-    def initializer(self, name: str, rng: np.random.Generator) -> Any:
+    def initializer(self, name: str, rng: np.random.Generator) -> keras.Initializer | None:
         """A copy of one with a seed from `rng`: a single instance would repeat its draws."""
         initializer = self.given.get(name)
         if isinstance(initializer, keras.Initializer) and "seed" in initializer.get_config():

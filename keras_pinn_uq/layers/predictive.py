@@ -5,7 +5,7 @@ from typing import Any
 import keras
 import tensorflow as tf
 
-from ..core.arrays import Tensor, check_level
+from ..core.arrays import Config, Tensor, check_level
 from ..losses import DistributionLoss, check_loss
 
 _OUTPUTS = "mean", "stddev", "lower", "upper"
@@ -39,10 +39,10 @@ class Predictive(keras.Layer):
         values = law.mean(), law.stddev(), *map(law.quantile, chances)
         return dict(zip(_OUTPUTS, values, strict=True))
 
-    def get_config(self) -> dict[str, Any]:
+    def get_config(self) -> Config:
         loss = keras.saving.serialize_keras_object(self.loss)
         return super().get_config() | {"loss": loss, "level": self.level}
 
     @classmethod
-    def from_config(cls, config: dict[str, Any]) -> Predictive:
+    def from_config(cls, config: Config) -> Predictive:
         return cls(**config | {"loss": keras.saving.deserialize_keras_object(config["loss"])})

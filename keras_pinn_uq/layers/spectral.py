@@ -6,7 +6,7 @@ from typing import Any
 import keras
 import numpy as np
 
-from ..core.arrays import Array, Tensor
+from ..core.arrays import Array, Config, Tensor
 from .options import DenseOptions
 
 # The waves' common period. Above 2, it leaves functions on [-1, 1] free of any periodicity.
@@ -47,9 +47,8 @@ class Spectral(keras.Layer):
         frequencies = _lowest_frequencies(inputs, waves).T * 2 * np.pi / PERIOD
         options = {"kernel_initializer": "zeros", "dtype": self.dtype_policy}
         basis = keras.layers.Dense(2 * waves, sine, trainable=False, **options)
-        total = keras.layers.Dense(
-            1, trainable=self.trainable, **options | self.options.for_dense()
-        )
+        options |= self.options.for_dense()
+        total = keras.layers.Dense(1, trainable=self.trainable, **options)
         basis.build((None, inputs))
         total.build((None, 2 * waves))
         basis.kernel.assign(np.tile(frequencies, 2))
@@ -59,10 +58,10 @@ class Spectral(keras.Layer):
     def call(self, inputs: Tensor) -> Tensor:
         return self.dense[1](self.dense[0](inputs))
 
-    def compute_output_shape(self, input_shape: Sequence[Any]) -> tuple[Any, ...]:
+    def compute_output_shape(self, input_shape: Sequence[int | None]) -> tuple[int | None, ...]:
         return (*input_shape[:-1], 1)
 
-    def get_config(self) -> dict[str, Any]:
+    def get_config(self) -> Config:
         return super().get_config() | {"waves": self.waves, **self.options.get_config()}
 
 

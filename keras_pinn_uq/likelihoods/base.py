@@ -1,38 +1,42 @@
 """What every likelihood offers."""
 
-from typing import Any
-
 import keras
 import numpy as np
-import tensorflow_probability as tfp
+from numpy.typing import ArrayLike
+from tensorflow_probability import bijectors as tfb
+from tensorflow_probability import distributions as tfd
 
-from ..core.arrays import Tensor, as_numbers, refuse_variables
+from ..core.arrays import Config, Tensor, as_numbers, refuse_variables
 from ..layers.sigma import SigmaNetwork
 
-tfb, tfd = tfp.bijectors, tfp.distributions
+type Scale = ArrayLike | SigmaNetwork | None
 
 
 class Likelihood:
     """A reading is the truth plus scale * noise, where the noise follows `standard(tail)`.
 
     The scale is `known_scale`, or is learned: as one number, or as the function `network`.
+
+    Example:
+        >>> isinstance(pq.likelihoods.StudentT(), pq.likelihoods.Likelihood)
+        True
     """
 
-    known_scale: Any = None
+    known_scale: ArrayLike | None = None
     network: SigmaNetwork | None = None
     independent: bool = False  # whether neighbouring readings are known to be uncorrelated
     tails: tuple[float, ...] = ()  # the candidates for `tail`; none, for normal noise
     objective: str | None = None  # a published objective, minimised as it stands
 
-    def _set_scale(self, scale: Any) -> None:
+    def _set_scale(self, scale: Scale) -> None:
         self.network = scale if isinstance(scale, SigmaNetwork) else None
         self.known_scale = None if self.network is not None else scale
         refuse_variables(self.known_scale, "`scale`")
 
-    def standard(self, tail: float) -> Any:
+    def standard(self, tail: float) -> tfd.Distribution:
         return tfd.Normal(np.float64(0), np.float64(1))
 
-    def predictive(self, mean: Tensor, scale: Tensor, tail: float) -> Any:
+    def predictive(self, mean: Tensor, scale: Tensor, tail: float) -> tfd.Distribution:
         scaled = tfd.TransformedDistribution(self.standard(tail), tfb.Scale(scale + 0 * mean))
         return tfd.TransformedDistribution(scaled, tfb.Shift(mean))
 
@@ -40,16 +44,15 @@ class Likelihood:
         """The published objective, given the learned parameters of the law at each point."""
         raise NotImplementedError
 
-    def get_config(self) -> dict[str, Any]:
-        scale = (
-            None if self.known_scale is None else as_numbers(self.known_scale, "`scale`").tolist()
-        )
+    def get_config(self) -> Config:
+        known = self.known_scale
+        scale = None if known is None else as_numbers(known, "`scale`").tolist()
         if self.network is not None:
             scale = keras.saving.serialize_keras_object(self.network)
         return {"scale": scale, "independent": self.independent}
 
     @classmethod
-    def from_config(cls, config: dict[str, Any]) -> Likelihood:
+    def from_config(cls, config: Config) -> Likelihood:
         if isinstance(config.get("scale"), dict):
             network = keras.saving.deserialize_keras_object(config["scale"])
             if shapes := config["scale"].get("build_config"):  # Keras would defer it until too late

@@ -1,11 +1,9 @@
 """PINN-DER (Yip, de Conto and Easwaran, 2025)."""
 
-from typing import Any
-
 import keras
 import tensorflow as tf
 
-from ..core.arrays import Coefficient, Tensor, as_coefficient, coefficient_as, value_of
+from ..core.arrays import Coefficient, Config, Tensor, as_coefficient, coefficient_as, value_of
 from ..layers.sigma import SigmaNetwork
 from ..losses import evidential_terms
 from .base import check_objective
@@ -24,7 +22,12 @@ class Evidential(StudentT):
         objective: for a network that ends in `layers.NormalInverseGamma`, "published" minimises
             mean(NLL + coefficient * REG) as the paper prints it, which can collapse to u = 0;
             "squared" minimises mean(NLL^2) + coefficient * mean(REG^2), as its authors' code does.
-        weight: multiplies either.
+        coefficient: that of the regulariser, REG.
+        weight: multiplies either objective.
+        independent: as for `Gaussian`.
+
+    Example:
+        >>> as_in_the_paper = pq.likelihoods.Evidential("published", coefficient=0.01)
     """
 
     def __init__(
@@ -35,10 +38,8 @@ class Evidential(StudentT):
         independent: bool = False,
     ) -> None:
         self.objective = check_objective(objective, "published", "squared")
-        self.coefficient, self.weight = (
-            as_coefficient(coefficient, "`coefficient`"),
-            as_coefficient(weight, "`weight`"),
-        )
+        self.coefficient = as_coefficient(coefficient, "`coefficient`")
+        self.weight = as_coefficient(weight, "`weight`")
         super().__init__(None, None if objective else SigmaNetwork(), independent)
         self.tails = () if objective else self.tails
 
@@ -47,11 +48,9 @@ class Evidential(StudentT):
         nll, regulariser = evidential_terms(misfit[:, None], centred)
         if self.objective == "squared":
             nll, regulariser = tf.square(nll), tf.square(regulariser)
-        weight, coefficient = (
-            coefficient_as(c, nll.dtype) for c in (self.weight, self.coefficient)
-        )
-        return weight * tf.reduce_mean(nll + coefficient * regulariser)
+        penalty = coefficient_as(self.coefficient, nll.dtype) * regulariser
+        return coefficient_as(self.weight, nll.dtype) * tf.reduce_mean(nll + penalty)
 
-    def get_config(self) -> dict[str, Any]:
+    def get_config(self) -> Config:
         numbers = {name: value_of(getattr(self, name)) for name in ("coefficient", "weight")}
         return numbers | {"objective": self.objective, "independent": self.independent}

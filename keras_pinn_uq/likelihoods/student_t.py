@@ -1,12 +1,10 @@
 """Noise with outliers."""
 
-from typing import Any
-
 import keras
 import numpy as np
 
-from ..core.arrays import Tensor, as_number, refuse_variables
-from .base import Likelihood, tfd
+from ..core.arrays import Config, Tensor, as_number, refuse_variables
+from .base import Likelihood, Scale, tfd
 
 FREEDOMS = (2.2, 3.0, 4.0, 6.0, 10.0, 30.0)  # all above 2, so that a variance exists
 
@@ -15,12 +13,16 @@ FREEDOMS = (2.2, 3.0, 4.0, 6.0, 10.0, 30.0)  # all above 2, so that a variance e
 class StudentT(Likelihood):
     """Student's t noise, under which an outlier has next to no pull.
 
-    `df`, the degrees of freedom, is learned by default. `scale` and `independent` are as for
-    `Gaussian`.
+    Args:
+        df: the degrees of freedom; learned by default.
+        scale, independent: as for `Gaussian`.
+
+    Example:
+        >>> robust = pq.likelihoods.StudentT(df=4)
     """
 
     def __init__(
-        self, df: float | None = None, scale: Any = None, independent: bool = False
+        self, df: float | None = None, scale: Scale = None, independent: bool = False
     ) -> None:
         refuse_variables(df, "`df`")
         self.df = None if df is None else as_number(df, "`df`")
@@ -30,11 +32,11 @@ class StudentT(Likelihood):
         self._set_scale(scale)
         self.independent = bool(independent)
 
-    def standard(self, tail: float) -> Any:
+    def standard(self, tail: float) -> tfd.Distribution:
         return self.predictive(np.float64(0), np.float64(1), tail)
 
-    def predictive(self, mean: Tensor, scale: Tensor, tail: float) -> Any:
+    def predictive(self, mean: Tensor, scale: Tensor, tail: float) -> tfd.Distribution:
         return tfd.StudentT(np.float64(tail), mean, scale)
 
-    def get_config(self) -> dict[str, Any]:
+    def get_config(self) -> Config:
         return super().get_config() | {"df": self.df}

@@ -1,8 +1,7 @@
 """How far an estimated noise law is from the true one."""
 
-from typing import Any
-
 import numpy as np
+from numpy.typing import ArrayLike
 
 from ..core.arrays import Array
 from .errors import paired
@@ -12,11 +11,23 @@ _WEIGHTS = np.exp(-(_NODES**2) / 2) / np.exp(-(_NODES**2) / 2).sum()
 _BLOCK = 1024  # points at a time, to bound the memory
 
 
-def jensen_shannon(truth: Any, prediction: Any, means: tuple[Any, Any] | None = None) -> float:
-    """The divergence between two normal laws at each point, averaged: 0 to log 2 nats.
+def jensen_shannon(
+    truth: ArrayLike, prediction: ArrayLike, means: tuple[ArrayLike, ArrayLike] | None = None
+) -> float:
+    """The divergence between two normal laws at each point.
 
-    JS = (KL(p, m) + KL(q, m)) / 2, with m = (p + q) / 2 (Lin, 1991). `truth` and `prediction`
-    are standard deviations. The laws share their mean unless `means` gives the pair.
+    JS = (KL(p, m) + KL(q, m)) / 2, with m = (p + q) / 2 (Lin, 1991).
+
+    Args:
+        truth, prediction: standard deviations.
+        means: the pair of means; by default the laws share theirs.
+
+    Returns:
+        The mean over the points, from 0 to log 2 nats.
+
+    Example:
+        >>> round(pq.metrics.jensen_shannon([1.0], [2.0]), 2)
+        0.09
     """
     scales = paired(truth, prediction)
     if any((scale <= 0).any() for scale in scales):

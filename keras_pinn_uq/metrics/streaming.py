@@ -1,14 +1,12 @@
 """Keras metrics of the law that a loss reads from a network's output."""
 
-from typing import Any
-
 import keras
 import numpy as np
 import tensorflow as tf
 from scipy import special
 from tensorflow_probability import distributions as tfd
 
-from ..core.arrays import Tensor, check_level
+from ..core.arrays import Config, Tensor, check_level
 from ..core.private import DiscreteDistributionMixin, lower_is_better
 from ..losses import DistributionLoss, check_loss, targets_for
 
@@ -23,7 +21,9 @@ class _LawMetric(keras.metrics.Mean):
     def score(self, law: tfd.Distribution, targets: Tensor) -> Tensor:
         raise NotImplementedError
 
-    def update_state(self, y_true: Tensor, y_pred: Tensor, sample_weight: Tensor = None) -> None:
+    def update_state(
+        self, y_true: Tensor, y_pred: Tensor, sample_weight: Tensor | None = None
+    ) -> None:
         law = self.loss.distribution(y_pred)
         try:
             scores = tf.cast(self.score(law, targets_for(law, y_true)), self.dtype)
@@ -32,11 +32,11 @@ class _LawMetric(keras.metrics.Mean):
         per_target = scores.shape.rank >= max(len(y_pred.shape), 2)
         super().update_state(tf.reduce_mean(scores, -1) if per_target else scores, sample_weight)
 
-    def get_config(self) -> dict[str, Any]:
+    def get_config(self) -> Config:
         return super().get_config() | {"loss": keras.saving.serialize_keras_object(self.loss)}
 
     @classmethod
-    def from_config(cls, config: dict[str, Any]) -> _LawMetric:
+    def from_config(cls, config: Config) -> _LawMetric:
         return cls(**config | {"loss": keras.saving.deserialize_keras_object(config["loss"])})
 
 
@@ -154,7 +154,7 @@ class Coverage(_LawMetric):
         inside = (up_to >= (1 - self.level) / 2) & (below <= (1 + self.level) / 2)
         return tf.cast(inside, law.dtype) + 0 * up_to  # a NaN never scores
 
-    def get_config(self) -> dict[str, Any]:
+    def get_config(self) -> Config:
         return super().get_config() | {"level": self.level}
 
 

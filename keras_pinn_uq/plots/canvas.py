@@ -1,26 +1,28 @@
 """What the figures share: a grid through the domain, axes, labels and colours."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 from sympy.core.function import AppliedUndef
 
-from ..core.arrays import Array, as_number, as_numbers
+from ..core.arrays import Array, Name, as_number, as_numbers
 from ..core.axis import ROUNDING
-
-type Names = Mapping[Any, Any] | None
+from ..domains import Domain
+from .inputs import Axes, Fitted, Panels, Truth, Units, Values
 
 # Okabe and Ito's palette, without its yellow, which is faint on white.
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9")
 BLUE, VERMILION = COLOURS[:2]
-LITERAL = {"parse_math": False, "usetex": False}  # a user's "$" or "_" is not mathematics
+# A user's "$" or "_" is not mathematics.
+LITERAL: dict[str, Any] = {"parse_math": False, "usetex": False}
 
 
 class Grid:
     """Points along the coordinates that `at` leaves free, of which there must be `dimension`."""
 
-    def __init__(self, model: Any, at: Names, dimension: int, count: int) -> None:
+    def __init__(self, model: Fitted, at: Values, dimension: int, count: int) -> None:
         self.domain = domain = model.problem.domain
         self.fixed = {text(k): as_number(v, f"`at[{text(k)!r}]`") for k, v in (at or {}).items()}
         if strangers := sorted(self.fixed.keys() - domain.axes.keys()):
@@ -39,13 +41,13 @@ class Grid:
             raise ValueError(f"No point with {self.caption(None)} is inside the domain.")
         self.points = points[self.inside]
 
-    def spread(self, values: Any) -> Array:
+    def spread(self, values: ArrayLike) -> Array:
         """Values at `points`, laid out on the grid with NaN outside the domain."""
         full = np.full(self.inside.shape, np.nan)
         full[self.inside] = np.ravel(values)
         return full
 
-    def evaluate(self, truth: Callable[..., Any]) -> Array:
+    def evaluate(self, truth: Truth) -> Array:
         """`truth` takes one array per coordinate, in the domain's order."""
         if not callable(truth):
             raise TypeError(f"`truth` must be a function of {list(self.domain.axes)}.")
@@ -62,52 +64,53 @@ class Grid:
                 held &= abs(axis.to_unit(column) - axis.to_unit(self.fixed[name])) <= ROUNDING
         return held
 
-    def caption(self, units: Names) -> str:
+    def caption(self, units: Units) -> str:
         return ", ".join(f"{n} = {v:g} {_unit(n, units)}".strip() for n, v in self.fixed.items())
 
-    def label_axes(self, ax: Any, units: Names) -> None:
-        for name, side in zip(self.names, "xy", strict=False):
-            getattr(ax, f"set_{side}label")(label(name, units), **LITERAL)
-            if self.domain.axes[name].log:
-                getattr(ax, f"set_{side}scale")("log")
+
+def label_axes(ax: Axes, domain: Domain, names: Sequence[str], units: Units) -> None:
+    for name, side in zip(names, "xy", strict=False):
+        getattr(ax, f"set_{side}label")(label(name, units), **LITERAL)
+        if domain.axes[name].log:
+            getattr(ax, f"set_{side}scale")("log")
 
 
-def text(quantity: Any) -> str:
+def text(quantity: Name) -> str:
     return quantity.name if isinstance(quantity, AppliedUndef) else str(quantity)
 
 
-def label(quantity: Any, units: Names, form: str = "{}") -> str:
+def label(quantity: Name, units: Units, form: str = "{}") -> str:
     unit = _unit(quantity, units)
     return form.format(text(quantity)) + (f" ({unit})" if unit else "")
 
 
-def _unit(quantity: Any, units: Names) -> str:
+def _unit(quantity: Name, units: Units) -> str:
     return {text(key): unit for key, unit in (units or {}).items()}.get(text(quantity), "")
 
 
-def panels(ax: Any, count: int) -> Array:
+def panels(ax: Panels, count: int) -> Array:
     """The user's axes, or a new figure with a row of `count`."""
     if ax is None:
         import matplotlib.pyplot as plt  # here, so that importing the package picks no backend
 
         size = (6, 4) if count == 1 else (4.4 * count, 3.6)
         ax = plt.subplots(1, count, figsize=size, layout="constrained")[1]
-    axes = np.ravel(ax)
+    axes = np.asarray(ax).ravel()
     if len(axes) != count:
         raise ValueError(f"`ax` must hold {count} axes. Received: {len(axes)}")
     return axes
 
 
-def legend(ax: Any) -> None:
+def legend(ax: Axes) -> None:
     for entry in ax.legend(fontsize="small").get_texts():
         entry.set(**LITERAL)
 
 
-def deviations(model: Any, quantity: Any, points: Array, evidence: str | None) -> dict[str, Array]:
+def deviations(model: Fitted, quantity: Name, at: Array, evidence: str | None) -> dict[str, Array]:
     """Standard deviations by part: the quantity's, or those of an evidential term's own law."""
     if evidence is None:
-        aleatoric, epistemic = model.uncertainty(quantity, points)
+        aleatoric, epistemic = model.uncertainty(quantity, at)
     else:
-        law = model.evidence(evidence, points)
+        law = model.evidence(evidence, at)
         aleatoric, epistemic = np.sqrt([law.aleatoric_variance(), law.epistemic_variance()])
     return {"aleatoric": aleatoric, "epistemic": epistemic}

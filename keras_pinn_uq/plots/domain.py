@@ -7,37 +7,46 @@ import numpy as np
 
 from ..core.arrays import Array
 from ..domains import Domain, Region
-from .canvas import COLOURS, LITERAL, Names, label, panels
+from ..problem import Problem
+from .canvas import COLOURS, LITERAL, label_axes, panels
+from .inputs import Axes, Units
 
 MARKERS = "os^Dv"  # five, against six colours, so that thirty terms all differ
 INNER_POINTS, EDGE_POINTS = 500, 50
 
 
-def domain(problem: Any, ax: Any = None, units: Names = None) -> Any:
-    """Each term's points in the first two coordinates; for one coordinate, a row for each term."""
+def domain(problem: Problem, ax: Axes | None = None, units: Units = None) -> Axes:
+    """Each term's points in the first two coordinates; for one coordinate, a row for each term.
+
+    Args:
+        problem: it need not be solved.
+        units: name to unit, for the labels.
+        ax: where to draw; by default a new figure.
+
+    Returns:
+        The axes.
+
+    Example:
+        >>> x = sp.Symbol("x")
+        >>> u = sp.Function("u")(x)
+        >>> problem = pq.Problem(pq.Box({x: (0, 1)}), {"ode": pq.Equation(u.diff(x), -u)})
+        >>> pq.plots.domain(problem, units={x: "m"}).get_xlabel()
+        'x (m)'
+    """
     shape, rng = problem.domain, np.random.default_rng(0)
     (ax,) = panels(ax, 1)
     styles = zip(itertools.cycle(COLOURS), itertools.cycle(MARKERS))
     handles = []
-    for row, (term, (colour, marker)) in enumerate(
-        zip(problem.terms.values(), styles, strict=False)
-    ):
-        points, inner = (
-            (term.readings.points, False) if term.region is None else _points(term.region, rng)
-        )
+    for row, term in enumerate(problem.terms.values()):
+        region, readings, (colour, marker) = term.region or shape, term.readings, next(styles)
+        points, inner = (readings.points, False) if readings else _points(region, rng)
         heights = points[:, 1] if shape.dimension > 1 else np.full(len(points), -row)
         style = {"s": 5, "alpha": 0.6, "zorder": 2} if inner else {"s": 16, "zorder": 3}
         if len(points) < 10:
             style["s"] = 50
-        handles.append(
-            ax.scatter(
-                points[:, 0], heights, color=colour, marker=marker, lw=0, label=term.name, **style
-            )
-        )
-    for (name, axis), side in zip(shape.axes.items(), "xy", strict=False):
-        getattr(ax, f"set_{side}label")(label(name, units), **LITERAL)
-        if axis.log:
-            getattr(ax, f"set_{side}scale")("log")
+        look: dict[str, Any] = {"color": colour, "marker": marker, "lw": 0, "label": term.name}
+        handles.append(ax.scatter(points[:, 0], heights, **look, **style))
+    label_axes(ax, shape, shape.names, units)
     if shape.dimension == 1:
         ax.set_yticks([])
     else:
@@ -63,7 +72,7 @@ def _points(region: Region, rng: np.random.Generator) -> tuple[Array, bool]:
     return points, False
 
 
-def _outline(shape: Domain, ax: Any, rng: np.random.Generator) -> None:
+def _outline(shape: Domain, ax: Axes, rng: np.random.Generator) -> None:
     """The boundary in grey, so that an edge with no condition shows."""
     while shape.dimension > 2 and hasattr(shape, "factors"):
         shape = shape.factors[0]

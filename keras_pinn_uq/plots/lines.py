@@ -1,52 +1,66 @@
 """Figures with one coordinate, or the epoch, along the bottom."""
 
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Mapping, Sequence
 
+import keras
 import numpy as np
 from scipy.special import ndtri
 
-from ..core.arrays import Array
+from ..core.arrays import Array, Name
 from .canvas import (
     BLUE,
     COLOURS,
     LITERAL,
     VERMILION,
     Grid,
-    Names,
     deviations,
     label,
+    label_axes,
     legend,
     panels,
     text,
 )
+from .inputs import Axes, Fitted, Truth, Units, Values
 
 PARTS = ("total", "aleatoric", "epistemic")
 
 
 def band(
-    model: Any,
-    quantity: Any,
-    at: Names = None,
+    model: Fitted,
+    quantity: Name,
+    at: Values = None,
     *,
     readings: str | None = None,
-    truth: Callable[..., Any] | None = None,
+    truth: Truth | None = None,
     level: float = 0.95,
     part: str = "total",
     evidence: str | None = None,
     count: int = 400,
-    units: Names = None,
-    ax: Any = None,
-) -> Any:
+    units: Units = None,
+    ax: Axes | None = None,
+) -> Axes:
     """A field, expression or term along a line, with its band.
 
     Args:
-        readings: the term whose readings on this line are drawn; by default `quantity`, if it
-            is an `Observed` term.
+        model: a fitted `PINN`.
+        quantity: what to draw.
+        at: fixes the coordinates that are not drawn.
+        readings: the term whose readings on this line are drawn; by default `quantity`, if it is an
+            `Observed` term.
         truth: a function of one array per coordinate, in the domain's order.
+        level: the band's probability.
         part: "total" is `model.interval`; "aleatoric" and "epistemic" are normal bands.
-        evidence: an evidential term whose own spread makes the band, as the PINN-DER paper
-            draws it. That spread is in the term's units, so it is no error bar on a field.
+        evidence: an evidential term whose own spread makes the band, as the PINN-DER paper draws
+            it. That spread is in the term's units, so it is no error bar on a field.
+        count: the number of points along the line.
+        units: name to unit, for the labels.
+        ax: where to draw; by default a new figure.
+
+    Returns:
+        The axes.
+
+    Example:
+        >>> ax = pq.plots.band(model, "u", {"t": 0.5}, units={"x": "m"})  # doctest: +SKIP
     """
     if part not in PARTS:
         raise ValueError(f"`part` must be one of {PARTS}. Received: {part!r}")
@@ -79,26 +93,38 @@ def band(
 
 
 def noise(
-    model: Any,
+    model: Fitted,
     term: str,
-    at: Names = None,
+    at: Values = None,
     *,
-    truth: Callable[..., Any] | None = None,
+    truth: Truth | None = None,
     count: int = 400,
-    units: Names = None,
-    ax: Any = None,
-) -> Any:
+    units: Units = None,
+    ax: Axes | None = None,
+) -> Axes:
     """A term's readings minus the fit, inside ±2 sigma of the estimated noise.
 
-    `truth` gives the true sigma, from one array per coordinate in the domain's order.
+    Args:
+        model: a fitted `PINN`.
+        term: the name of an `Observed` term.
+        at: fixes the coordinates that are not drawn.
+        truth: gives the true sigma, from one array per coordinate in the domain's order.
+        count: the number of points along the line.
+        units: name to unit, for the labels.
+        ax: where to draw; by default a new figure.
+
+    Returns:
+        The axes.
+
+    Example:
+        >>> ax = pq.plots.noise(model, "sensor", truth=lambda x: 0.1 * x)  # doctest: +SKIP
     """
     grid = Grid(model, at, 1, count)
     points, values = _readings(model, term, grid)
-    sigma = grid.spread(model.uncertainty(term, grid.points).aleatoric)
+    sigma = grid.spread(deviations(model, term, grid.points, None)["aleatoric"])
     (ax,), (along,) = panels(ax, 1), grid.ticks
-    ax.fill_between(
-        along, -2 * sigma, 2 * sigma, color=BLUE, alpha=0.25, lw=0, label="estimated ±2σ"
-    )
+    low, high = -2 * sigma, 2 * sigma
+    ax.fill_between(along, low, high, color=BLUE, alpha=0.25, lw=0, label="estimated ±2σ")
     if truth is not None:
         lines = ax.plot(along, np.outer(grid.evaluate(truth), [2, -2]), "k--", lw=1)
         lines[0].set_label("true ±2σ")
@@ -108,8 +134,26 @@ def noise(
     return _finish(ax, grid, label(term, units, "noise in {}"), units)
 
 
-def history(record: Any, keys: Any = None, *, ax: Any = None) -> Any:
-    """The `History` that `fit` returned, or its dictionary: all entries, or those in `keys`."""
+def history(
+    record: keras.callbacks.History | Mapping[str, Sequence[float]],
+    keys: str | Sequence[str] | None = None,
+    *,
+    ax: Axes | None = None,
+) -> Axes:
+    """The logs of a fit against the epoch.
+
+    Args:
+        record: the `History` that `fit` returned, or its dictionary.
+        keys: the entries to draw; by default all.
+        ax: where to draw; by default a new figure.
+
+    Returns:
+        The axes.
+
+    Example:
+        >>> pq.plots.history({"loss": [1, 0.1, 0.01]}).get_yscale()
+        'log'
+    """
     logs = getattr(record, "history", record)
     names = list(logs) if keys is None else [keys] if isinstance(keys, str) else list(keys)
     if not names or not set(names) <= set(logs):
@@ -145,26 +189,26 @@ def _smallest(values: Array) -> float:
     return max(sizes.min(initial=1), 1e-8)
 
 
-def _observed(model: Any) -> list[str]:
+def _observed(model: Fitted) -> list[str]:
     return [name for name, term in model.problem.terms.items() if term.readings is not None]
 
 
-def _readings(model: Any, term: str, grid: Grid) -> tuple[Array, Array]:
-    if term not in _observed(model):
+def _readings(model: Fitted, term: str, grid: Grid) -> tuple[Array, Array]:
+    readings = model.problem.terms[term].readings if term in _observed(model) else None
+    if readings is None:
         raise ValueError(f"{term!r} has no readings. The terms that do: {_observed(model)}")
-    readings = model.problem.terms[term].readings
     held = grid.holds(readings.points)
     return readings.points[held], readings.values[held]
 
 
-def _scatter(ax: Any, grid: Grid, points: Array, values: Array, name: str) -> None:
+def _scatter(ax: Axes, grid: Grid, points: Array, values: Array, name: str) -> None:
     if len(points):
         along = points[:, list(grid.domain.axes).index(grid.names[0])]
         ax.scatter(along, values, s=10, color=VERMILION, zorder=3, label=name)
 
 
-def _finish(ax: Any, grid: Grid, ylabel: str, units: Names) -> Any:
-    grid.label_axes(ax, units)
+def _finish(ax: Axes, grid: Grid, ylabel: str, units: Units) -> Axes:
+    label_axes(ax, grid.domain, grid.names, units)
     ax.set_ylabel(ylabel, **LITERAL)
     if grid.fixed:
         ax.set_title(grid.caption(units), **LITERAL)

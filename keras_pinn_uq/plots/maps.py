@@ -1,27 +1,40 @@
 """Figures over two coordinates. Points outside the domain stay blank."""
 
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from ..core.arrays import Array
-from .canvas import LITERAL, Grid, Names, deviations, label, panels, text
+from ..core.arrays import Array, Name
+from .canvas import LITERAL, Grid, deviations, label, label_axes, panels, text
+from .inputs import Axes, Fitted, Panels, Truth, Units, Values
 
 
 def solution_maps(
-    model: Any,
-    field: Any,
-    truth: Callable[..., Any],
-    at: Names = None,
+    model: Fitted,
+    field: Name,
+    truth: Truth,
+    at: Values = None,
     *,
     count: int = 200,
-    units: Names = None,
-    ax: Any = None,
+    units: Units = None,
+    ax: Panels = None,
 ) -> Array:
-    """Three axes: the true and the predicted field on one colour scale, and the absolute error.
+    """The true and the predicted field on one colour scale, and the absolute error.
 
-    `truth` is a function of one array per coordinate, in the domain's order.
+    Args:
+        model: a fitted `PINN`.
+        field: the field, or its name.
+        truth: a function of one array per coordinate, in the domain's order.
+        at: fixes the coordinates that are not drawn.
+        count: the number of points along each side.
+        units: name to unit, for the labels.
+        ax: three axes; by default a new figure.
+
+    Returns:
+        An array of the three axes.
+
+    Example:
+        >>> axes = pq.plots.solution_maps(model, "u", lambda x, y: x * y)  # doctest: +SKIP
     """
     grid = Grid(model, at, 2, count)
     true, fields = grid.evaluate(truth), model.predict(grid.points)
@@ -39,18 +52,31 @@ def solution_maps(
 
 
 def uncertainty_maps(
-    model: Any,
-    quantity: Any,
-    at: Names = None,
+    model: Fitted,
+    quantity: Name,
+    at: Values = None,
     *,
     evidence: bool = False,
     count: int = 100,
-    units: Names = None,
-    ax: Any = None,
+    units: Units = None,
+    ax: Panels = None,
 ) -> Array:
-    """Two axes: the aleatoric and the epistemic standard deviation of a field, expression or term.
+    """The aleatoric and the epistemic standard deviation over two coordinates.
 
-    With `evidence`, they are those of an evidential term's own law, as in the PINN-DER paper.
+    Args:
+        model: a fitted `PINN`.
+        quantity: a field, expression or term.
+        at: fixes the coordinates that are not drawn.
+        evidence: draw those of an evidential term's own law, as in the PINN-DER paper.
+        count: the number of points along each side.
+        units: name to unit, for the labels.
+        ax: two axes; by default a new figure.
+
+    Returns:
+        An array of the two axes.
+
+    Example:
+        >>> axes = pq.plots.uncertainty_maps(model, "u", {"t": 0.5})  # doctest: +SKIP
     """
     grid = Grid(model, at, 2, count)
     parts = deviations(model, quantity, grid.points, quantity if evidence else None)
@@ -63,11 +89,11 @@ def uncertainty_maps(
 
 
 def _draw(
-    ax: Any, grid: Grid, values: Array, title: str, name: str, units: Names, **style: Any
+    ax: Axes, grid: Grid, values: Array, title: str, name: str, units: Units, **style: Any
 ) -> None:
     # Cells end at the bounds: those that Matplotlib infers can pass zero on a log axis.
     edges = [np.r_[ticks[0], (ticks[1:] + ticks[:-1]) / 2, ticks[-1]] for ticks in grid.ticks]
     mesh = ax.pcolormesh(*edges, np.ma.masked_invalid(values), rasterized=True, **style)
     ax.figure.colorbar(mesh, ax=ax).set_label(name, **LITERAL)
-    grid.label_axes(ax, units)
+    label_axes(ax, grid.domain, grid.names, units)
     ax.set_title(", ".join(filter(None, [title, grid.caption(units)])), **LITERAL)

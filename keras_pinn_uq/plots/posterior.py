@@ -1,19 +1,36 @@
 """Figures of a posterior: whether its intervals hold, and how its parameters trade off."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
+from tensorflow_probability import distributions as tfd
 
-from ..core.arrays import Array, as_number
+from ..core.arrays import Array, Name, as_number
 from ..metrics import calibration_curve
-from .canvas import BLUE, COLOURS, LITERAL, VERMILION, Names, label, legend, panels, text
+from .canvas import BLUE, COLOURS, LITERAL, VERMILION, label, legend, panels, text
+from .inputs import Axes, Panels, Posterior, Units, Values
 
 
-def calibration(truth: Any, distribution: Any, *, ax: Any = None) -> Any:
+def calibration(
+    truth: ArrayLike,
+    distribution: tfd.Distribution | Mapping[str, tfd.Distribution],
+    *,
+    ax: Axes | None = None,
+) -> Axes:
     """Coverage against the level of the central interval. Below the diagonal is overconfident.
 
-    `distribution` is a TFP distribution, or a mapping from labels to several.
+    Args:
+        truth: the true values.
+        distribution: a TFP distribution, or a mapping from labels to several.
+        ax: where to draw; by default a new figure.
+
+    Returns:
+        The axes.
+
+    Example:
+        >>> truth = np.random.default_rng(0).normal(size=100)
+        >>> ax = pq.plots.calibration(truth, tfp.distributions.Normal(np.zeros(100), 1))
     """
     laws = distribution if isinstance(distribution, Mapping) else {"observed": distribution}
     curves = {name: calibration_curve(truth, law) for name, law in laws.items()}
@@ -28,22 +45,33 @@ def calibration(truth: Any, distribution: Any, *, ax: Any = None) -> Any:
 
 
 def pairs(
-    posterior: Any,
-    parameters: Sequence[Any],
+    posterior: Posterior,
+    parameters: Sequence[Name],
     *,
-    truth: Names = None,
+    truth: Values = None,
     count: int = 2000,
     seed: int = 0,
-    units: Names = None,
-    ax: Any = None,
+    units: Units = None,
+    ax: Panels = None,
 ) -> Array:
-    """An `(n, n)` array of axes: each parameter's histogram, and below those, draws of each pair.
+    """Each parameter's histogram, and below those, draws of each pair.
 
-    `posterior` is a model, an `Ensemble` or an `HMC`. `truth` maps parameters to values to mark.
+    Args:
+        posterior: a model, an `Ensemble` or an `HMC`.
+        parameters: n symbols or names.
+        truth: parameter to a value to mark.
+        count: the number of draws.
+        seed: fixes the draws.
+        units: name to unit, for the labels.
+        ax: n² axes; by default a new figure.
+
+    Returns:
+        An `(n, n)` array of axes.
+
+    Example:
+        >>> axes = pq.plots.pairs(model, ["k", "c"], truth={"k": 2})  # doctest: +SKIP
     """
-    names = [
-        text(p) for p in (parameters if isinstance(parameters, list | tuple) else [parameters])
-    ]
+    names = list(map(text, parameters if isinstance(parameters, list | tuple) else [parameters]))
     marks = {text(k): as_number(v, f"`truth[{text(k)!r}]`") for k, v in (truth or {}).items()}
     if not names or count < 2:
         raise ValueError(f"Expected some parameters and count >= 2. Received: {names}, {count}")

@@ -1,11 +1,10 @@
 """Functions that the user supplies: tables, Keras layers, and the boundary's normal."""
 
-from typing import Any
-
 import keras
 import numpy as np
 import sympy as sp
 import tensorflow as tf
+from numpy.typing import ArrayLike
 from scipy import interpolate
 from sympy.core.function import AppliedUndef
 
@@ -17,8 +16,20 @@ from .points import aligned, flat_column, index_of
 NORMAL = "∂n"  # NORMAL(x) is the outward normal's component along x
 
 
-def normal_derivative(expression: Any) -> sp.Expr:
-    """The derivative along the domain's outward unit normal, for a term on its boundary."""
+def normal_derivative(expression: sp.Expr) -> sp.Expr:
+    """The derivative along the domain's outward unit normal, for a term on its boundary.
+
+    Args:
+        expression: a field, or an expression in fields.
+
+    Returns:
+        A SymPy expression.
+
+    Example:
+        >>> x = sp.Symbol("x")
+        >>> u = sp.Function("u")(x)
+        >>> insulated = pq.Equation(pq.normal_derivative(u), 0, on=pq.Box({x: (0, 1)}).edge())
+    """
     expression = as_expression(expression)
     fields = expression.atoms(AppliedUndef)
     coordinates = {symbol for field in fields for symbol in field.free_symbols}
@@ -28,13 +39,19 @@ def normal_derivative(expression: Any) -> sp.Expr:
 
 
 class Table:
-    """A function of one variable, from its `values` at `points`.
+    """A function of one variable. Past the ends, the end values hold.
 
-    `interpolation` is "linear", "cubic", or "previous", which holds each value until the next
-    point. Past the ends, the end values hold.
+    Args:
+        points, values: two or more pairs, in any order.
+        interpolation: "linear", "cubic", or "previous", which holds each value until the next
+            point.
+
+    Example:
+        >>> pq.Table([0, 1], [10, 20])(np.array([0.5, 2])).numpy().tolist()
+        [15.0, 20.0]
     """
 
-    def __init__(self, points: Any, values: Any, interpolation: str = "linear") -> None:
+    def __init__(self, points: ArrayLike, values: ArrayLike, interpolation: str = "linear") -> None:
         kinds = ("previous", "linear", "cubic")
         if interpolation not in kinds:
             raise ValueError(f"`interpolation` must be one of {kinds}. Received: {interpolation!r}")
@@ -77,7 +94,7 @@ class Table:
         return total
 
 
-def check_given(atom: sp.Expr, function: Any, domain: Domain) -> None:
+def check_given(atom: sp.Expr, function: object, domain: Domain) -> None:
     name, count = atom.name, len(atom.args)
     if isinstance(function, Table):
         if count != 1:

@@ -1,24 +1,24 @@
 """Points as users bring them, as one float64 array."""
 
 from collections.abc import Collection, Mapping
-from typing import Any
 
 import numpy as np
 import pandas as pd
 import tensorflow as tf
+from numpy.typing import ArrayLike
 
-from ..core.arrays import Array, Tensor, as_numbers, refuse_rows
+from ..core.arrays import Array, Points, Tensor, as_numbers, as_tensor, refuse_rows
 from ..domains import Domain
 from ..expressions import name_of
 
 
-def columns_of(points: Any) -> dict[str, Any] | None:
+def columns_of(points: object) -> dict[str, ArrayLike] | None:
     """Named columns by name, or None for a plain array."""
     if isinstance(points, np.ndarray) and points.dtype.names:
         return {name: points[name] for name in points.dtype.names}
     if not isinstance(points, Mapping | pd.DataFrame):
         return None
-    columns: dict[str, Any] = {}
+    columns: dict[str, ArrayLike] = {}
     for key, column in points.items():
         name = name_of(key) if hasattr(key, "name") else str(key)
         if name in columns:
@@ -27,13 +27,13 @@ def columns_of(points: Any) -> dict[str, Any] | None:
     return columns
 
 
-def index_of(points: Any) -> pd.Index | None:
+def index_of(points: object) -> pd.Index | None:
     """The pandas index that the points follow, if they have one."""
     candidates = points.values() if isinstance(points, Mapping) else [points]
     return next((c.index for c in candidates if isinstance(c, pd.Series | pd.DataFrame)), None)
 
 
-def aligned(values: Any, index: pd.Index | None, what: str) -> Any:
+def aligned[T](values: T, index: pd.Index | None, what: str) -> T:
     """Put a pandas object in the order of `index`; anything else pairs up by position."""
     if index is None or not isinstance(values, pd.Series | pd.DataFrame):
         return values
@@ -54,7 +54,7 @@ def flat_column(array: Array) -> Array:
 
 
 def as_points(
-    points: Any, domain: Domain, needed: Collection[str] | None = None
+    points: Points, domain: Domain, needed: Collection[str] | None = None
 ) -> tuple[Array, tuple[int, ...]]:
     """Return `(N, d)` points, with NaN for empty cells, and the shape that results take.
 
@@ -82,20 +82,17 @@ def as_points(
 
 
 def tensor_points(
-    points: Any, domain: Domain, needed: Collection[str]
-) -> tuple[Tensor, tuple[Any, ...]]:
+    points: Points, domain: Domain, needed: Collection[str]
+) -> tuple[Tensor, tuple[int | Tensor, ...]]:
     """As `as_points`, in operations that a tape or a graph can follow."""
 
-    def converted(values: Any) -> Tensor:
-        return tf.cast(tf.convert_to_tensor(values, dtype_hint="float64"), "float64")
-
     if (columns := columns_of(points)) is None:
-        tensors: dict[str, Tensor] = _array_columns(converted(points), domain)
+        tensors: dict[str, Tensor] = _array_columns(as_tensor(points), domain)
     else:
         for name in sorted({*needed} - {*columns}):
             raise ValueError(f"the points lack the coordinate '{name}'. Given: {list(columns)}")
         middles = {name: axis.from_unit(np.zeros(())) for name, axis in domain.axes.items()}
-        tensors = {n: flat_column(converted(columns.get(n, mid))) for n, mid in middles.items()}
+        tensors = {n: flat_column(as_tensor(columns.get(n, mid))) for n, mid in middles.items()}
     like = max(tensors.values(), key=lambda tensor: tensor.shape.rank)
     for tensor in tensors.values():
         if tensor.shape.rank:

@@ -2,15 +2,16 @@
 
 import dataclasses
 from collections.abc import Collection, Mapping, Sequence
-from typing import Any
 
+import keras
 import numpy as np
 import pandas as pd
 import sympy as sp
 import tensorflow as tf
+from numpy.typing import ArrayLike
 from sympy.core.function import AppliedUndef
 
-from ..core.arrays import Array, naming
+from ..core.arrays import Array, Name, Points, naming
 from ..domains import Domain, Region
 from ..expressions import applied, atoms_of, lower, name_of, symbol
 from ..expressions.lowering import Lowered, as_expression
@@ -19,7 +20,7 @@ from .formulas import Formula, SymbolicFormula, TapeFormula
 from .given import NORMAL, Table, check_given
 from .points import as_points, columns_of, index_of, refuse_not_finite
 from .readings import Readings, clean_readings, refuse_outside
-from .terms import Equation, Observed, Residual
+from .terms import Equation, Noise, Observed, Residual
 from .unknown import Unknown
 
 
@@ -29,7 +30,7 @@ class Term:
 
     name: str
     formula: Formula
-    likelihood: Any
+    likelihood: Noise
     region: Region | None = None
     readings: Readings | None = None
     along: str | None = None
@@ -47,16 +48,24 @@ class Problem:
         given: function to the `Table` or Keras layer that computes it. It is not trained.
         ansatz: field to an expression in that field, which then stands for the network's value:
             `{u: x * (1 - x) * u}` makes u(0) = u(1) = 0 exact.
+
+    Example:
+        >>> x = sp.Symbol("x")
+        >>> u = sp.Function("u")(x)
+        >>> line = pq.Box({x: (0, 1)})
+        >>> terms = {"ode": pq.Equation(u.diff(x), -u), "start": pq.Equation(u, 1, line.at(x, 0))}
+        >>> pq.Problem(line, terms).fields
+        {'u': ('x',)}
     """
 
     def __init__(
         self,
         domain: Domain,
         terms: Mapping[str, Equation | Residual | Observed],
-        unknowns: Mapping[Any, Unknown] | None = None,
-        fields: Sequence[Any] | None = None,
-        given: Mapping[Any, Any] | None = None,
-        ansatz: Mapping[Any, Any] | None = None,
+        unknowns: Mapping[Name, Unknown] | None = None,
+        fields: Sequence[Name] | None = None,
+        given: Mapping[Name, Table | keras.Layer] | None = None,
+        ansatz: Mapping[Name, sp.Expr] | None = None,
     ) -> None:
         if not isinstance(domain, Domain):
             raise TypeError(f"`domain` must be a domain such as a Box. Received: {domain!r}")
@@ -117,7 +126,7 @@ class Problem:
     def coordinates_of(self, formula: Formula) -> set[str]:
         return formula.names & set(self.domain.axes)
 
-    def points(self, points: Any, needed: Collection[str]) -> tuple[Array, tuple[int, ...]]:
+    def points(self, points: Points, needed: Collection[str]) -> tuple[Array, tuple[int, ...]]:
         """A query's points as an `(N, d)` array, and the shape that its results take."""
         self.refuse_settings(points, self.parameters)
         located, shape = as_points(points, self.domain, needed)
@@ -127,11 +136,11 @@ class Problem:
     def readings(
         self,
         formula: Formula,
-        values: Any,
-        at: Any,
-        series: Any = None,
+        values: ArrayLike,
+        at: Points,
+        series: ArrayLike | None = None,
         along: str | None = None,
-        scale: Any = None,
+        scale: ArrayLike | None = None,
         anywhere: bool = False,
     ) -> Readings:
         """Checked readings of a formula. With `anywhere`, they may lie outside the domain."""
@@ -143,7 +152,7 @@ class Problem:
             refuse_outside(readings, self.domain)
         return readings
 
-    def refuse_settings(self, points: Any, parameters: Collection[str]) -> None:
+    def refuse_settings(self, points: object, parameters: Collection[str]) -> None:
         """Refuse a column that seems to set what only the problem can."""
         for name in columns_of(points) or ():
             if name in parameters:
@@ -157,7 +166,7 @@ class Problem:
                     "column; other values of it need another problem."
                 )
 
-    def check_assumptions(self, expression: Any) -> None:
+    def check_assumptions(self, expression: object) -> None:
         """Refuse what SymPy was told of a symbol or a function, where it is not so."""
         if not isinstance(expression, sp.Basic):
             return
@@ -171,7 +180,14 @@ class Problem:
             elif part.name in self.fields or part.name in self.given:
                 assumptions.check(part, -np.inf, np.inf)
 
-    def with_readings(self, name: str, values: Any, at: Any, series: Any, scale: Any) -> Term:
+    def with_readings(
+        self,
+        name: str,
+        values: ArrayLike,
+        at: Points | None,
+        series: ArrayLike | None,
+        scale: ArrayLike | None,
+    ) -> Term:
         """The term `name` with other readings. `at=None` keeps the points."""
         term = self.terms.get(name)
         if term is None or term.readings is None:
@@ -204,7 +220,7 @@ class Problem:
             readings = self.readings(term.formula, values, at, series, term.along, scale)
         return dataclasses.replace(term, readings=readings)
 
-    def _stated(self, name: Any, term: Any) -> sp.Expr | None:
+    def _stated(self, name: object, term: object) -> sp.Expr | None:
         if not isinstance(name, str) or not name:
             raise TypeError(f"Terms are named by text. Received the name: {name!r}")
         with naming(f"Term '{name}'"):
@@ -227,7 +243,7 @@ class Problem:
             return left - right
 
     def _find_fields(
-        self, lowered: Mapping[str, sp.Expr], listed: Sequence[Any] | None
+        self, lowered: Mapping[str, sp.Expr], listed: Sequence[Name] | None
     ) -> dict[str, tuple[str, ...]]:
         """Each field's coordinates, from the places where it is applied to them alone."""
         atoms = [atom for expression in lowered.values() for atom in atoms_of(expression)]
@@ -273,7 +289,7 @@ class Problem:
             raise ValueError(f"it may depend on {self.fields[name]} and on unknowns only.")
         return form
 
-    def _check_unknowns(self, unknowns: Mapping[Any, Any]) -> dict[str, Unknown]:
+    def _check_unknowns(self, unknowns: Mapping[Name, object]) -> dict[str, Unknown]:
         checked = {}
         for key, unknown in unknowns.items():
             name = name_of(key)
@@ -286,29 +302,29 @@ class Problem:
             checked[name] = unknown
         return checked
 
-    def _bound_signed_parameters(self, expressions: Sequence[Any]) -> None:
+    def _bound_signed_parameters(self, expressions: Sequence[object]) -> None:
         symbols = {s for e in expressions if isinstance(e, sp.Basic) for s in e.free_symbols}
         for free in symbols:
             if free.name in self.parameters:
                 self.unknowns[free.name] = assumptions.bounded(self.unknowns[free.name], free)
 
-    def _refuse_collisions(self, terms: Mapping[str, Any]) -> None:
-        kinds: dict[str, str] = {}
-        for kind, names in self._namespaces(terms).items():
-            for name in names:
-                if kinds.setdefault(name, kind) != kind:
-                    raise ValueError(f"The name '{name}' is both {kinds[name]} and {kind}.")
-
-    def _namespaces(self, terms: Mapping[str, Any]) -> dict[str, Any]:
-        return {
+    def _refuse_collisions(self, terms: Collection[str]) -> None:
+        namespaces: dict[str, Collection[str]] = {
             "a coordinate": self.domain.axes,
             "a field": self.fields,
             "an unknown": self.parameters,
             "a given function": self.given,
             "a term": terms,
         }
+        kinds: dict[str, str] = {}
+        for kind, names in namespaces.items():
+            for name in names:
+                if kinds.setdefault(name, kind) != kind:
+                    raise ValueError(f"The name '{name}' is both {kinds[name]} and {kind}.")
 
-    def _check_term(self, name: str, term: Any, expression: sp.Expr | None) -> Term:
+    def _check_term(
+        self, name: str, term: Equation | Residual | Observed, expression: sp.Expr | None
+    ) -> Term:
         if isinstance(term, Observed):
             formula = self.formula(expression)
             self._refuse_constant(formula)
@@ -316,7 +332,7 @@ class Problem:
             scale = getattr(term.likelihood, "known_scale", None)
             readings = term.values
             if not isinstance(readings, Readings):  # those from a file are clean already
-                readings = self.readings(formula, term.values, term.at, term.series, along, scale)
+                readings = self.readings(formula, readings, term.at, term.series, along, scale)
             if any(atom.name == NORMAL for atom in formula.atoms):
                 _refuse_off_boundary(readings.points, self.domain)
             return Term(name, formula, term.likelihood, readings=readings, along=along)
@@ -324,10 +340,9 @@ class Problem:
         if not isinstance(region, Region) or region.domain != self.domain:
             raise ValueError(f"`on` must be a region of the problem's domain. Received: {region!r}")
         equation: Formula
-        if expression is None:
-            points = np.resize(
-                region.sample(32, np.random.default_rng(0)), (32, self.domain.dimension)
-            )
+        if isinstance(term, Residual):
+            drawn = region.sample(32, np.random.default_rng(0))
+            points = np.resize(drawn, (32, self.domain.dimension))
             sample = dict(zip(self.domain.axes, points.T, strict=True))
             starts = {parameter: self.unknowns[parameter].start for parameter in self.parameters}
             equation = TapeFormula(term.function, self.fields, starts, sample)
@@ -360,7 +375,7 @@ def _refuse_off_boundary(points: Array, domain: Domain) -> None:
         raise ValueError(f"a normal derivative exists on the boundary only, not at {where}.")
 
 
-def _refuse_twins(objects: Sequence[Any]) -> None:
+def _refuse_twins(objects: Sequence[object]) -> None:
     """Refuse different symbols of one name: SymPy has differentiated as if they were unrelated."""
     seen: dict[str, sp.Symbol] = {}
     for item in objects:

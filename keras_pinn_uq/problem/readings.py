@@ -2,12 +2,12 @@
 
 from collections.abc import Collection
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
-from ..core.arrays import Array, as_numbers, refuse_rows
+from ..core.arrays import Array, Name, Points, as_numbers, refuse_rows
 from ..core.axis import ROUNDING
 from ..domains import Domain
 from ..expressions import name_of
@@ -29,11 +29,11 @@ class Readings:
 def clean_readings(
     domain: Domain,
     needed: Collection[str],
-    values: Any,
-    at: Any,
-    series: Any = None,
-    along: Any = None,
-    scale: Any = None,
+    values: ArrayLike,
+    at: Points,
+    series: ArrayLike | None = None,
+    along: Name | None = None,
+    scale: ArrayLike | None = None,
 ) -> Readings:
     index = index_of(at)
     if index is None:

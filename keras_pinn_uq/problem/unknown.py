@@ -1,25 +1,29 @@
 """An unknown parameter or field, and its map from an unconstrained, scaled value."""
 
 import math
-from typing import Any
 
 import numpy as np
 import sympy as sp
 import tensorflow as tf
-import tensorflow_probability as tfp
+from tensorflow_probability import distributions as tfd
 
-from ..core.arrays import Array, Tensor, as_number, refuse_variables
-from ..core.private import DiscreteDistributionMixin
+from ..core.arrays import Array, Tensor, as_number
 from ..distributions.bounds import Bounds
+from ..distributions.config import in_float64, support
 from ..expressions import evaluate, symbol
-
-tfd = tfp.distributions
 
 
 class Unknown:
-    """A quantity to infer, from `start`, within optional bounds and under an optional prior.
+    """A quantity to infer.
 
-    `prior` is a scalar TFP distribution; its support also bounds the quantity.
+    Args:
+        start: the first guess, strictly between the bounds.
+        lower, upper: optional bounds.
+        prior: a scalar TFP distribution; its support also bounds the quantity.
+
+    Example:
+        >>> pq.Unknown(0.5, lower=0).bounds
+        (0.0, inf)
     """
 
     def __init__(
@@ -27,11 +31,11 @@ class Unknown:
         start: float,
         lower: float | None = None,
         upper: float | None = None,
-        prior: Any = None,
+        prior: tfd.Distribution | None = None,
     ) -> None:
         self.start = as_number(start, "`start`")
         self.prior = None if prior is None else in_float64(prior, "`prior`")
-        low, high = (-math.inf, math.inf) if prior is None else _support(self.prior)
+        low, high = (-math.inf, math.inf) if prior is None else support(self.prior)
         if lower is not None and lower != -math.inf:
             low = max(low, as_number(lower, "`lower`"))
         if upper is not None and upper != math.inf:
@@ -78,32 +82,3 @@ class Unknown:
         return self.prior.log_prob(evaluate(value, known)) + (
             slope if self.bounded else math.log(abs(self.start) or 1)
         )
-
-
-def in_float64(law: Any, what: str) -> Any:
-    if not isinstance(law, tfd.Distribution):
-        raise TypeError(f"{what} must be a TFP distribution. Received: {law!r}")
-    if law.batch_shape != () or law.event_shape != () or not law.dtype.is_floating:
-        raise ValueError(f"{what} must be the law of one real number. Received: {law}")
-    if isinstance(law, DiscreteDistributionMixin):  # TFP gives most of these a float type
-        raise ValueError(f"{what} must be continuous. Received: {type(law).__name__}")
-    refuse_variables([law, law.parameters], what)
-    if law.dtype == tf.float64:
-        return law
-    numbers = {
-        name: np.asarray(value, np.float64)
-        for name, value in law.parameters.items()
-        if isinstance(value, float | int | np.ndarray | np.number | tf.Tensor)
-        and not isinstance(value, bool)
-    }
-    converted = law.copy(**numbers)
-    if converted.dtype != tf.float64:
-        raise TypeError(f"Build the {type(law).__name__} from float64 parameters.")
-    return converted
-
-
-def _support(prior: Any) -> tuple[float, float]:
-    with np.errstate(all="ignore"):
-        ends = prior.experimental_default_event_space_bijector()(np.array([-np.inf, np.inf]))
-    low, high = np.sort(np.asarray(ends))
-    return float(low), float(high)

@@ -3,12 +3,13 @@
 import json
 import warnings
 from collections.abc import Callable
-from typing import Any
 
 import keras
 
+from ..core.arrays import Config, Tensor
 
-def object_to_config(instance: Any, what: str) -> dict[str, Any]:
+
+def object_to_config(instance: object, what: str) -> Config:
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
@@ -23,7 +24,7 @@ def object_to_config(instance: Any, what: str) -> dict[str, Any]:
     return json.loads(text)  # no tuples: Keras would wrap them when it serializes this again
 
 
-def object_from_config(config: dict[str, Any], kind: Any) -> Any:
+def object_from_config[T: keras.Layer](config: Config, kind: type[T]) -> T:
     instance = keras.saving.deserialize_keras_object(config)
     if not isinstance(instance, kind):
         raise ValueError(f"expected a {kind.__name__}, but the file holds {type(instance)}.")
@@ -32,7 +33,7 @@ def object_from_config(config: dict[str, Any], kind: Any) -> Any:
     return instance
 
 
-def function_to_name(function: Callable[..., Any]) -> str:
+def function_to_name(function: Callable[..., Tensor]) -> str:
     name = keras.saving.get_registered_name(function) if hasattr(function, "__name__") else ""
     if keras.saving.get_custom_objects().get(name) is not function:
         raise ValueError(
@@ -42,7 +43,7 @@ def function_to_name(function: Callable[..., Any]) -> str:
     return name
 
 
-def function_from_name(name: str) -> Callable[..., Any]:
+def function_from_name(name: str) -> Callable[..., Tensor]:
     function = keras.saving.get_registered_object(name)
     if function is None:
         raise ValueError(

@@ -30,7 +30,7 @@ def check_size(config: Any) -> None:
     _refuse(weights > MOST_WEIGHTS, f"{MOST_WEIGHTS:,} weights")
 
 
-def _integers(value: Any) -> list[int]:
+def _integers(value: object) -> list[int]:
     values = value if isinstance(value, list) else [value]
     return [abs(int(each)) for each in values if isinstance(each, int | float)]
 

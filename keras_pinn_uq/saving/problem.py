@@ -8,8 +8,9 @@ from typing import Any
 import keras
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
-from ..core.arrays import Array, naming, rms
+from ..core.arrays import Array, Config, naming, rms
 from ..distributions.config import law_from_config, law_to_config
 from ..domains import config as regions
 from ..expressions.lowering import Lowered
@@ -30,7 +31,7 @@ INLINE = 200  # readings of a term in the JSON; the whole of a longer record is 
 _COLUMNS = {"points": float, "values": float, "scale": float, "follows": bool, "rows": int}
 
 
-def problem_to_config(problem: Problem) -> dict[str, Any]:
+def problem_to_config(problem: Problem) -> Config:
     unknowns = []
     for name, unknown in problem.unknowns.items():
         with naming(f"The prior of '{name}'"):
@@ -46,7 +47,7 @@ def problem_to_config(problem: Problem) -> dict[str, Any]:
     }
 
 
-def problem_from_config(config: Mapping[str, Any]) -> Problem:
+def problem_from_config(config: Config) -> Problem:
     unknowns = {
         name: Unknown(start, lower, upper, prior and law_from_config(prior))
         for name, start, lower, upper, prior in config["unknowns"]
@@ -61,7 +62,7 @@ def problem_from_config(config: Mapping[str, Any]) -> Problem:
     return Problem(regions.from_config(config["domain"]), terms, unknowns, fields, given, ansatz)
 
 
-def _given_to_config(name: str, function: Any) -> Any:
+def _given_to_config(name: str, function: Table | keras.Layer) -> list[object] | Config:
     if isinstance(function, Table):
         return [function.points.tolist(), function.values.tolist(), function.interpolation]
     return object_to_config(function, f"The layer given as '{name}'")
@@ -72,7 +73,7 @@ def readings_to_arrays(readings: Readings) -> dict[str, Array]:
     return {name: array for name, array in arrays.items() if array is not None}
 
 
-def readings_from_arrays(arrays: Mapping[str, Any], like: Readings | None = None) -> Readings:
+def readings_from_arrays(arrays: Mapping[str, ArrayLike], like: Readings | None = None) -> Readings:
     columns: dict[str, Any] = {
         name: np.asarray(arrays[name], kind) if name in arrays else None
         for name, kind in _COLUMNS.items()
@@ -82,8 +83,8 @@ def readings_from_arrays(arrays: Mapping[str, Any], like: Readings | None = None
     return dataclasses.replace(like, **columns) if like else Readings(**columns, missing=0)
 
 
-def _term_to_config(problem: Problem, term: Term) -> dict[str, Any]:
-    config: dict[str, Any] = {"name": term.name}
+def _term_to_config(problem: Problem, term: Term) -> Config:
+    config: Config = {"name": term.name}
     with naming(f"Term '{term.name}'"):
         if isinstance(term.formula, TapeFormula):
             config["function"] = function_to_name(term.formula.function)
@@ -91,7 +92,7 @@ def _term_to_config(problem: Problem, term: Term) -> dict[str, Any]:
             config["expression"] = to_tree(term.formula.expression)
         if term.likelihood is not None:
             likelihood = copy.copy(likelihood_of(term.likelihood))
-            if np.ndim(likelihood.known_scale):  # the readings hold each one's own
+            if np.asarray(likelihood.known_scale).ndim:  # the readings hold each one's own
                 scales = term.readings.scale if term.readings else likelihood.known_scale
                 likelihood.known_scale = float(rms(np.asarray(scales)))
             likelihood.get_config()  # its own errors name the remedy
@@ -111,11 +112,10 @@ def _term_to_config(problem: Problem, term: Term) -> dict[str, Any]:
     }
 
 
-def _term_from_config(config: Mapping[str, Any]) -> Equation | Residual | Observed:
+def _term_from_config(config: Config) -> Equation | Residual | Observed:
     with naming(f"Term '{config['name']}'"):
-        likelihood = config.get("likelihood") and object_from_config(
-            config["likelihood"], Likelihood
-        )
+        saved = config.get("likelihood")
+        likelihood = saved and object_from_config(saved, Likelihood)
         region = regions.from_config(config.get("on"))
         if "function" in config:
             return Residual(function_from_name(config["function"]), region, likelihood)

@@ -1,13 +1,13 @@
 """What a `PhysicsModel` refuses, because it would otherwise be ignored or misread."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from numbers import Integral
 from typing import Any
 
 import keras
 import numpy as np
 
-from ...core.arrays import naming
+from ...core.arrays import Config, Points, Tensor, naming
 from ...derivatives.dense import last_layer
 from ...derivatives.network import weights_dtype
 from ...domains import Domain
@@ -15,6 +15,9 @@ from ...layers import NormalInverseGamma
 from ...losses import DistributionLoss
 from ...problem import Residual, Unknown
 from ...problem.points import as_points, columns_of
+from .host import Host
+
+type LossLike = keras.Loss | Callable[[Tensor, Tensor], Tensor] | str | None
 
 POINTS = 1000
 
@@ -63,7 +66,9 @@ def _check_periods(network: keras.Layer, domain: Domain, points: np.ndarray) -> 
                 )
 
 
-def by_term(value: Any, terms: Collection[str], default: Any, what: str) -> dict[str, Any]:
+def by_term[T](
+    value: T | Mapping[str, T], terms: Collection[str], default: T, what: str
+) -> dict[str, T]:
     if not isinstance(value, Mapping):
         return dict.fromkeys(terms, value)
     if not value.keys() <= {*terms}:
@@ -71,7 +76,7 @@ def by_term(value: Any, terms: Collection[str], default: Any, what: str) -> dict
     return {name: value.get(name, default) for name in terms}
 
 
-def points_by_term(points: Any, terms: Mapping[str, Residual]) -> dict[str, Any]:
+def points_by_term(points: Any, terms: Mapping[str, Residual]) -> dict[str, Points]:
     """A count or an array for each. One array for all serves the terms on the whole domain."""
     domains = [term.on.domain for term in terms.values() if term.on]
     columns = columns_of(points) or {}
@@ -86,7 +91,7 @@ def points_by_term(points: Any, terms: Mapping[str, Residual]) -> dict[str, Any]
     return {name: table if term.on == domains[0] else len(table) for name, term in terms.items()}
 
 
-def as_loss(loss: Any, term: str, model: Any) -> keras.Loss | None:
+def as_loss(loss: LossLike, term: str, model: Host) -> keras.Loss | None:
     if loss is None:
         return None
     loss = keras.losses.get(loss)
@@ -101,15 +106,15 @@ def as_loss(loss: Any, term: str, model: Any) -> keras.Loss | None:
 
 @keras.saving.register_keras_serializable("keras_pinn_uq")
 class FunctionLoss(keras.Loss):
-    def __init__(self, function: Any, **kwargs: Any) -> None:
+    def __init__(self, function: LossLike, **kwargs: Any) -> None:
         super().__init__(**kwargs)
         self.call = self.function = keras.losses.get(function)
 
-    def get_config(self) -> dict[str, Any]:
+    def get_config(self) -> Config:
         return super().get_config() | {"function": keras.losses.serialize(self.function)}
 
 
-def check_scores(model: Any) -> None:
+def check_scores(model: Host) -> None:
     """Keras's own losses and metrics would take every column of a law for a prediction."""
     _check_width(model.loss, model)
     head = isinstance(last_layer(model.network), NormalInverseGamma)
@@ -125,7 +130,7 @@ def check_scores(model: Any) -> None:
             )
 
 
-def _check_width(loss: Any, model: Any) -> None:
+def _check_width(loss: object, model: Host) -> None:
     if isinstance(loss, DistributionLoss) and loss.columns_per_target:
         needed = loss.columns_per_target * len(model.fields)
         if model.width != needed:

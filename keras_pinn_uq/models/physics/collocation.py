@@ -1,12 +1,11 @@
 """The points at which a step takes its residuals."""
 
 from numbers import Integral
-from typing import Any
 
 import numpy as np
 import tensorflow as tf
 
-from ...core.arrays import Array, Tensor
+from ...core.arrays import Array, Points, Tensor
 from ...core.quasi_random import quasi_random
 from ...domains import Box, Region
 from ...problem.points import as_points, refuse_not_finite
@@ -17,7 +16,7 @@ POOL = 2**16  # points of a region, at least, from which a step takes a run
 class Collocation:
     """A number of fresh, evenly spread points of a region at each step; or the given ones."""
 
-    def __init__(self, region: Region, points: Any, seed: int) -> None:
+    def __init__(self, region: Region, points: int | Points, seed: int) -> None:
         self.region, self.fresh = region, isinstance(points, Integral) and region.dimension > 0
         rng = np.random.default_rng(seed)
         if not isinstance(points, Integral):
@@ -28,7 +27,7 @@ class Collocation:
             self.table = quasi_random(int(points), region.dimension, rng)
         else:
             self.table = region.sample(max(POOL, 8 * int(points)), rng)
-        self.count = int(points) if self.fresh else len(self.table)
+        self.count = int(points) if isinstance(points, Integral) and self.fresh else len(self.table)
 
     def rows(self, replicas: int) -> int:
         """Replicas share fresh points. Each takes all of the given ones."""
@@ -44,12 +43,10 @@ class Collocation:
         shift = tf.random.stateless_uniform([self.region.dimension, 1], key, dtype="float64")
         shifted = shift + np.resize(self.table, (rows, self.region.dimension)).T
         unit = tf.unstack(2 * (shifted - tf.floor(shifted)) - 1)
-        return tf.stack(
-            [axis.from_unit(unit[i]) for i, axis in enumerate(self.region.axes.values())]
-        )
+        return tf.stack([a.from_unit(unit[i]) for i, a in enumerate(self.region.axes.values())])
 
 
-def _checked(points: Any, region: Region) -> Array:
+def _checked(points: Points, region: Region) -> Array:
     table, _ = as_points(points, region.domain)
     refuse_not_finite(table, region.domain)
     outside = np.flatnonzero(~region.contains(table))

@@ -1,29 +1,30 @@
 """Arrays as a dataset that costs little at each epoch, and keeps the network's precision."""
 
 from collections.abc import Mapping
-from typing import Any
 
 import keras
 import numpy as np
 import pandas as pd
 import tensorflow as tf
+from numpy.typing import ArrayLike
 
-from ...core.arrays import Array, Tensor, as_numbers, naming, refuse_rows
+from ...core.arrays import Array, Points, Tensor, as_numbers, naming, refuse_rows
 from ...core.stepping import lean
 from ...domains import Domain
 from ...problem.points import aligned, as_points, columns_of, index_of, refuse_not_finite
+from .host import Host
 
 _ARRAYS = np.ndarray | tf.Tensor | pd.DataFrame | pd.Series | list | tuple
 
 
-def are_arrays(x: Any, *others: Any) -> bool:
+def are_arrays(x: object, *others: object) -> bool:
     """Anything else is left to Keras."""
     return isinstance(x, _ARRAYS | Mapping) and all(
         isinstance(v, _ARRAYS | Mapping | None) for v in others
     )
 
 
-def as_inputs(x: Any, domain: Domain) -> Array:
+def as_inputs(x: Points, domain: Domain) -> Array:
     """`(N, d)`. Columns that are named for the coordinates go by name."""
     with naming("The inputs"):
         if isinstance(x, pd.DataFrame) and {*(columns_of(x) or ())}.isdisjoint(domain.axes):
@@ -31,7 +32,9 @@ def as_inputs(x: Any, domain: Domain) -> Array:
         return as_points(x, domain)[0]
 
 
-def as_columns(model: Any, x: Any, y: Any = None, weights: Any = None) -> list[Array]:
+def as_columns(
+    model: Host, x: Points, y: Points | None = None, weights: ArrayLike | None = None
+) -> list[Array]:
     """The inputs, then the targets and the sample weights if there are any."""
     columns = [as_inputs(x, model.domain)]
     with naming("The inputs"):

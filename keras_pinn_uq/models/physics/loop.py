@@ -2,6 +2,7 @@
 
 import inspect
 import math
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import keras
@@ -9,16 +10,10 @@ import numpy as np
 import tensorflow as tf
 
 from ...callbacks import FreezeSchedule
-from ...core.arrays import Tensor
+from ...core import stepping
+from ...core.arrays import Array, Config, Points, Tensor
 from ...core.private import BuiltModel
-from ...core.stepping import (
-    MOST_STEPS_PER_CALL,
-    Logs,
-    Steps,
-    endless_dataset,
-    minimise_monitored,
-    watches_batches,
-)
+from ...core.stepping import Logs, Steps, endless_dataset
 from ...domains import Domain
 from . import feeding
 
@@ -37,7 +32,7 @@ class FastLoop(BuiltModel):
     one_program = True  # False if the step compiles its own parts
     steps_per_call = 1
 
-    def compile(self, *args: Any, **kwargs: Any) -> None:
+    def compile(self, *args: object, **kwargs: Any) -> None:
         given = _arguments(keras.Model.compile, args, kwargs)
         self.xla_if_possible = given["jit_compile"] == "auto"
         if self.xla_if_possible:  # to Keras that means none on a CPU, at several times the cost
@@ -47,11 +42,11 @@ class FastLoop(BuiltModel):
         with self.distribute_strategy.scope():
             super().compile(**given)
 
-    def get_compile_config(self) -> dict[str, Any]:
+    def get_compile_config(self) -> Config:
         config = super().get_compile_config()
         return config | {"jit_compile": "auto"} if config and self.xla_if_possible else config
 
-    def fit(self, *args: Any, **kwargs: Any) -> keras.callbacks.History:
+    def fit(self, *args: object, **kwargs: Any) -> keras.callbacks.History:
         """As in Keras. With no `x`, an epoch is 100 steps on the residuals alone."""
         given = _arguments(keras.Model.fit, args, kwargs)
         x, y, weights = given["x"], given["y"], given["sample_weight"]
@@ -65,13 +60,14 @@ class FastLoop(BuiltModel):
         if steps is None and isinstance(x, tf.data.Dataset):
             steps = int(x.cardinality())
         callbacks, together = keras.tree.flatten(given["callbacks"] or []), self.steps_per_execution
-        minimise_monitored(callbacks)
+        stepping.minimise_monitored(callbacks)
         self.steps_per_call = together
-        if together == 1 and not any(map(watches_batches, callbacks)) and (steps or 0) > 0:
-            counts = range(1, MOST_STEPS_PER_CALL + 1)
+        fixed = together != 1 or any(map(stepping.watches_batches, callbacks))
+        if not fixed and (steps or 0) > 0:
+            counts = range(1, stepping.MOST_STEPS_PER_CALL + 1)
             self.steps_per_call = max(count for count in counts if steps % count == 0)
 
-        def restore(logs: Any = None) -> None:  # Keras has read it by then, for training only
+        def restore(logs: object = None) -> None:  # Keras has read it by then, for training only
             self.steps_per_execution = together
 
         first = keras.callbacks.LambdaCallback(on_train_begin=restore)
@@ -83,7 +79,7 @@ class FastLoop(BuiltModel):
             restore()
             self.steps_per_call = 1
 
-    def _feed(self, given: dict[str, Any], columns: list[np.ndarray]) -> None:
+    def _feed(self, given: Config, columns: list[np.ndarray]) -> None:
         """Keras would round arrays to `floatx`, and take 40 ms to start each epoch on them."""
         size = given["batch_size"] or BATCH_SIZE
         split, held_out = given["validation_split"], given["validation_data"]
@@ -98,11 +94,8 @@ class FastLoop(BuiltModel):
         # Steps that end no epoch evenly go on through the data, as they do for a dataset.
         given["steps_per_epoch"] = given["steps_per_epoch"] or math.ceil(len(columns[0]) / size)
         seed = self.seed if given["shuffle"] else None
-        given |= {
-            "x": feeding.batches(columns, size, seed, self.steps_taken),
-            "y": None,
-            "sample_weight": None,
-        }
+        given["x"] = feeding.batches(columns, size, seed, self.steps_taken)
+        given |= {"y": None, "sample_weight": None}
         given |= {"batch_size": None, "validation_split": 0.0, "shuffle": False}
 
     def _once(self, columns: list[np.ndarray], size: int) -> tf.data.Dataset:
@@ -110,7 +103,7 @@ class FastLoop(BuiltModel):
         counted = tf.data.experimental.assert_cardinality(count)
         return feeding.batches(columns, size).take(count).apply(counted)
 
-    def evaluate(self, *args: Any, **kwargs: Any) -> Any:
+    def evaluate(self, *args: object, **kwargs: Any) -> float | list[float] | dict[str, float]:
         """As in Keras. With no `x`, the residual losses alone."""
         given = _arguments(keras.Model.evaluate, args, kwargs)
         x, y, weights = given["x"], given["y"], given["sample_weight"]
@@ -122,7 +115,13 @@ class FastLoop(BuiltModel):
             given |= {"x": dataset, "y": None, "sample_weight": None, "batch_size": None}
         return super().evaluate(**given.pop("kwargs"), **given)
 
-    def predict(self, x: Any, batch_size: int | None = None, *args: Any, **kwargs: Any) -> Any:
+    def predict(
+        self,
+        x: Points | tf.data.Dataset,
+        batch_size: int | None = None,
+        *args: object,
+        **kwargs: Any,
+    ) -> Array:
         """The network's whole output, as in Keras."""
         if feeding.are_arrays(x):
             inputs = feeding.as_inputs(x, self.domain).astype(self.precision)
@@ -163,7 +162,7 @@ class FastLoop(BuiltModel):
         return self.compute_metrics(x, y, y_pred, weights)
 
 
-def _arguments(method: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:
+def _arguments(method: Callable[..., object], args: Sequence[object], kwargs: Config) -> Config:
     """By name, with Keras's defaults."""
     bound = inspect.signature(method).bind(None, *args, **kwargs)
     bound.apply_defaults()

@@ -4,22 +4,22 @@ import itertools
 import math
 from collections.abc import Callable, Mapping, Sequence
 from numbers import Integral
-from typing import Any
 
 import keras
 import numpy as np
 import tensorflow as tf
 
 from ...core import chunks
-from ...core.arrays import Tensor, naming
+from ...core.arrays import Points, Tensor, naming
 from ...derivatives import Channel, closure
 from ...derivatives.dense import dense_adapter, refuse_piecewise_linear
 from ...derivatives.network import jets, weights_dtype
-from ...derivatives.residual import Derivative, TapeFunction
+from ...derivatives.residual import Derivative, ResidualFunction, TapeFunction
 from ...domains import Domain, Region
 from ...losses import DistributionLoss
 from ...problem import Residual
 from .collocation import Collocation
+from .host import Host
 
 type Losses = Mapping[str, keras.Loss | None]
 
@@ -126,7 +126,9 @@ class Group:
         return tf.cast(tf.reshape(loss.call(zeros, output), residual.shape), self.dtype)
 
 
-def as_residuals(residuals: Mapping[str, Any], domain: Domain) -> dict[str, Residual]:
+def as_residuals(
+    residuals: Mapping[str, ResidualFunction | Residual], domain: Domain
+) -> dict[str, Residual]:
     """Each as a `Residual` with its region."""
     if not isinstance(residuals, Mapping) or not all(isinstance(n, str) and n for n in residuals):
         raise TypeError(f"`residuals` must map names to functions. Received: {residuals!r}")
@@ -149,10 +151,10 @@ def as_residuals(residuals: Mapping[str, Any], domain: Domain) -> dict[str, Resi
 
 
 def collocations(
-    residuals: Mapping[str, Residual], points: Mapping[str, Any], seed: int
+    residuals: Mapping[str, Residual], points: Mapping[str, Points], seed: int
 ) -> dict[Collocation, list[str]]:
     """The points of each group, and the names of its terms."""
-    found: dict[Any, Collocation] = {}
+    found: dict[object, Collocation] = {}
     names: dict[Collocation, list[str]] = {}
     for name, term in residuals.items():
         own = points[name]
@@ -165,21 +167,18 @@ def collocations(
 
 
 def make_groups(
-    model: Any, residuals: Mapping[str, Residual], points: Mapping[Collocation, Sequence[str]]
+    model: Host, residuals: Mapping[str, Residual], points: Mapping[Collocation, Sequence[str]]
 ) -> list[Group]:
     """Trace each function once, and refuse one that reads what the model would not train."""
     axes, groups, used = model.domain.axes, [], set[str]()
     fields, dtype = dict.fromkeys(model.fields, tuple(axes)), weights_dtype(model.network)
     for collocation, names in points.items():
-        sample, functions = (
-            dict(zip(axes, collocation.table[: collocation.count].T, strict=True)),
-            {},
-        )
+        sample = dict(zip(axes, collocation.table[: collocation.count].T, strict=True))
+        functions = {}
         for name in names:
             with naming(f"Term '{name}'"):
-                own = TapeFunction(
-                    residuals[name].function, sample, fields, model.parameters(), dtype
-                )
+                function = residuals[name].function
+                own = TapeFunction(function, sample, fields, model.parameters(), dtype)
                 own.refuse_untrained(model.variables, "make it an attribute of the model")
                 if any(len(channel) > 1 for _, channel in own.derivatives):
                     refuse_piecewise_linear(model.network)

@@ -1,16 +1,16 @@
 """A `PhysicsModel`'s statement, and its way into `.keras` files and exports."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from numbers import Integral
-from typing import Any
+from typing import Protocol
 
 import keras
 import numpy as np
 import tensorflow as tf
 
-from ...core.arrays import Coefficient, naming, value_of
+from ...core.arrays import Coefficient, Config, Points, naming, value_of
 from ...derivatives.residual import ResidualFunction
 from ...domains import config as regions
 from ...layers import Predictive
@@ -21,6 +21,7 @@ from ...saving.export import writing_saved_model
 from ...saving.keras_objects import function_from_name, object_from_config
 from ...saving.limits import check_size
 from .collocation import Collocation
+from .host import Host
 from .residuals import Group
 
 FORMAT_VERSION = 1
@@ -31,7 +32,7 @@ class Physics:
     """Held apart, so that Keras does not wrap these mappings, nor read users' names as its keys."""
 
     terms: dict[str, Residual]
-    points: dict[str, Any]
+    points: dict[str, Points]
     unknowns: dict[str, Unknown]
     collocations: dict[Collocation, list[str]] = field(default_factory=dict)
     groups: list[Group] | None = None
@@ -42,7 +43,11 @@ class Physics:
         self.losses = dict.fromkeys(self.terms)
 
 
-def to_config(model: Any) -> dict[str, Any]:
+class Stated(Host, Protocol):
+    physics: Physics
+
+
+def to_config(model: Stated) -> Config:
     physics, terms, named = model.physics, [], keras.saving.get_custom_objects().copy()
     for name, term in physics.terms.items():
         points = physics.points[name]
@@ -62,7 +67,7 @@ def to_config(model: Any) -> dict[str, Any]:
     }
 
 
-def _function_to_config(function: ResidualFunction, named: dict[str, object]) -> Any:
+def _function_to_config(function: ResidualFunction, named: dict[str, object]) -> str | Config:
     """A layer's config, or a name under which no other function goes."""
     if isinstance(function, keras.Layer):
         return keras.saving.serialize_keras_object(function)
@@ -75,12 +80,13 @@ def _function_to_config(function: ResidualFunction, named: dict[str, object]) ->
     return name
 
 
-def _function_from_config(config: Any) -> ResidualFunction:
-    named = isinstance(config, str)
-    return function_from_name(config) if named else object_from_config(config, keras.Layer)
+def _function_from_config(config: str | Config) -> ResidualFunction:
+    if isinstance(config, str):
+        return function_from_name(config)
+    return object_from_config(config, keras.Layer)
 
 
-def from_config(config: Mapping[str, Any]) -> dict[str, Any]:
+def from_config(config: Config) -> Config:
     """The constructor's arguments; any that a subclass has added are passed on."""
     check_size(dict(config))
     arguments = dict(config)
@@ -100,13 +106,13 @@ def from_config(config: Mapping[str, Any]) -> dict[str, Any]:
     }
 
 
-def terms_to_config(physics: Physics) -> dict[str, Any]:
+def terms_to_config(physics: Physics) -> Config:
     losses = map(keras.saving.serialize_keras_object, physics.losses.values())
     weights = map(value_of, physics.weights.values())
     return {"terms": [list(term) for term in zip(physics.terms, losses, weights, strict=True)]}
 
 
-def compile_arguments(config: dict[str, Any]) -> dict[str, Any]:
+def compile_arguments(config: Config) -> Config:
     arguments = keras.saving.deserialize_keras_object(config)
     terms = arguments.pop("terms")
     return arguments | {
@@ -115,7 +121,7 @@ def compile_arguments(config: dict[str, Any]) -> dict[str, Any]:
     }
 
 
-def export(model: Any, path: str | os.PathLike[str], signature: Sequence[Any]) -> None:
+def export(model: Stated, path: str | os.PathLike[str], signature: Sequence[tf.TensorSpec]) -> None:
     archive = keras.export.ExportArchive()
     archive.track(model)
     archive.add_endpoint("serve", lambda inputs: model(inputs), signature)
