@@ -21,7 +21,7 @@ import pandas as pd
 from calibration_problems import CORRELATIONS, EXACT, HELD_OUT, NOISY, Case
 
 import keras_pinn_uq as pq
-from keras_pinn_uq.posteriors.queries import central_interval
+from keras_pinn_uq.posteriors.base import central_interval
 
 type Row = dict[str, Any]
 KEY = ("problem", "setting", "index", "posterior")

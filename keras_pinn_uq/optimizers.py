@@ -2,13 +2,13 @@
 
 import math
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import keras
 import tensorflow as tf
 
-from .core.arrays import Tensor
-from .core.curvature import Linearization, damped_cholesky
+from .core.arrays import Config, Tensor
+from .core.curvature import Linearization
 from .core.graphs import any_size
 
 ATTEMPTS = 8  # dampings tried in one step
@@ -25,6 +25,12 @@ class LevenbergMarquardt(keras.optimizers.Optimizer):
     From zero that gives the usual step, and then its geodesic acceleration (Transtrum and Sethna,
     2012). Each further round, sped up by Anderson mixing, costs a fraction of a new Jacobian and
     allows far less damping. It needs residuals, so it trains a `PINN` only.
+
+    Args:
+        initial_damping: that of the first step; later ones adapt it.
+
+    Example:
+        >>> pq.PINN(problem).compile(pq.optimizers.LevenbergMarquardt(initial_damping=1e-2))
     """
 
     def __init__(self, initial_damping: float = 1e-3, name: str | None = None) -> None:
@@ -33,7 +39,7 @@ class LevenbergMarquardt(keras.optimizers.Optimizer):
         super().__init__(learning_rate=1.0, name=name or "levenberg_marquardt")
         self.initial_damping = float(initial_damping)
 
-    def build(self, variables: Sequence[Any]) -> None:
+    def build(self, variables: Sequence[keras.Variable]) -> None:
         if not self.built:
             self.damping = self.add_variable((), dtype="float64", name="damping")
             self.damping.assign(tf.constant(self.initial_damping, "float64"))
@@ -50,6 +56,7 @@ class LevenbergMarquardt(keras.optimizers.Optimizer):
         In the directions that the residuals hardly feel, it shrinks the `weights` a little. Over
         many fits they would otherwise grow without end, and make the network rough.
         """
+        self.build([])
         loss, damping = _squares(linear.residuals), float(self.damping.numpy())
         self._iterations.assign_add(1)
         # Far below the loss, damping no longer restrains a step; far above, no step is left.
@@ -58,9 +65,7 @@ class LevenbergMarquardt(keras.optimizers.Optimizer):
         outcome = None, linear.residuals
         for attempt in range(ATTEMPTS):
             centre = weights * (0.0 if attempt else -decay)
-            best = _best_step(
-                linear, tf.constant(damping, "float64"), centre, loss, residuals_after
-            )
+            best = _best_step(linear, damping, centre, loss, residuals_after)
             if best.gain > 0:
                 outcome = best.step, best.residuals
                 if best.gain > 0.6:
@@ -76,10 +81,12 @@ class LevenbergMarquardt(keras.optimizers.Optimizer):
         """Count a step that was not needed."""
         self._iterations.assign_add(1)
 
-    def update_step(self, gradient: Tensor, variable: Any, learning_rate: Tensor) -> None:
+    def update_step(
+        self, gradient: Tensor, variable: keras.Variable, learning_rate: Tensor
+    ) -> None:
         raise TypeError("LevenbergMarquardt needs residuals, not gradients: use it with a PINN.")
 
-    def get_config(self) -> dict[str, Any]:
+    def get_config(self) -> Config:
         return {"name": self.name, "initial_damping": self.initial_damping}
 
 
@@ -92,13 +99,14 @@ class _Trial(NamedTuple):
 
 def _best_step(
     linear: Linearization,
-    damping: Tensor,
+    damping: float,
     centre: Tensor,
     loss: float,
     residuals_after: Callable[[Tensor], Tensor],
 ) -> _Trial:
-    factor = damped_cholesky(linear.gram, damping)
-    step, foreseen, length = _first_step(factor, damping, centre, linear.gradient)
+    factor, right = linear.factor(damping), damping * centre - linear.gradient
+    step = factor.solve(right)
+    foreseen, length = _foreseen(step, right, tf.constant(damping, "float64"), centre)
     foreseen = max(float(foreseen), 1e-300)
     best, before = _Trial(0.0, 0, None, None), math.inf
     steps = changes = tf.zeros([0, linear.count], "float64")
@@ -109,11 +117,12 @@ def _best_step(
             best = _Trial(gain, done, step, residuals)
         if gain > 0.8 or not left < 3 * before or done == CORRECTIONS:
             break
-        pull, before = linear.pull(residuals), left
-        step, steps, changes, change = _corrected(
-            factor, damping, centre, pull, step, steps, changes
+        before, change = (
+            left,
+            factor.solve(damping * (centre - step) - linear.transposed(residuals)),
         )
-        if done == 1 and float(change) > 0.7 * float(length):  # it bends too much to follow
+        step, steps, changes, size = _mixed(step, change, steps, changes)
+        if done == 1 and float(size) > 0.7 * float(length):  # it bends too much to follow
             break
     return best._replace(rounds=done)
 
@@ -122,27 +131,15 @@ def _squares(vector: Tensor) -> float:
     return 2 * float(tf.nn.l2_loss(vector))
 
 
-@any_size(2, 0, 1, 1)
-def _first_step(
-    factor: Tensor, damping: Tensor, centre: Tensor, gradient: Tensor
-) -> tuple[Tensor, ...]:
-    """The step, the fall of the loss if the residuals were linear, and the step's length."""
-    step = tf.linalg.cholesky_solve(factor, (damping * centre - gradient)[:, None])[:, 0]
-    return step, tf.reduce_sum(step * (damping * (step - centre) - gradient)), tf.norm(step)
+@any_size(1, 1, 0, 1)
+def _foreseen(step: Tensor, right: Tensor, damping: Tensor, centre: Tensor) -> tuple[Tensor, ...]:
+    """The fall of the loss if the residuals were linear, and the step's length."""
+    return tf.reduce_sum(step * (damping * (step - 2 * centre) + right)), tf.norm(step)
 
 
-@any_size(2, 0, 1, 1, 1, 2, 2)
-def _corrected(
-    factor: Tensor,
-    damping: Tensor,
-    centre: Tensor,
-    pull: Tensor,
-    step: Tensor,
-    steps: Tensor,
-    changes: Tensor,
-) -> tuple[Tensor, ...]:
+@any_size(1, 1, 2, 2)
+def _mixed(step: Tensor, change: Tensor, steps: Tensor, changes: Tensor) -> tuple[Tensor, ...]:
     """The next step, the latest corrected steps and their corrections, and this one's length."""
-    change = tf.linalg.cholesky_solve(factor, (damping * (centre - step) - pull)[:, None])[:, 0]
     steps = tf.concat([steps[1 - MEMORY :], [step + change]], 0)
     changes = tf.concat([changes[1 - MEMORY :], [change]], 0)
     # The mixture, with shares that sum to 1, whose corrections come nearest to cancelling.

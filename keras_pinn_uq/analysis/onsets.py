@@ -10,7 +10,7 @@ from ..domains import Domain
 from ..expressions import evaluate, lower, symbol
 from ..expressions.lowering import piecewise_derivative
 from ..problem import Problem
-from ..residuals.given import given_value
+from ..problem.given_values import given_value
 from .interfaces import levels
 from .statement import at_points, equations, highest_order, orders_of, prescribed
 
@@ -74,20 +74,15 @@ class Clock:
 def find_clock(problem: Problem) -> Clock | None:
     for name, axis in problem.domain.axes.items():
         others = set(problem.domain.axes) - {name}
-        if (
-            axis.periodic
-            or highest_order(problem, {name}) != 1
-            or highest_order(problem, others) < 2
-        ):
+        first_order = highest_order(problem, {name}) == 1
+        if axis.periodic or not first_order or highest_order(problem, others) < 2:
             continue
         time, onsets = symbol(name), set()
         for _, expression, region in (*equations(problem, True), *equations(problem, False)):
             for level in levels(problem, expression, region):
-                start = (
-                    -level.xreplace({time: 0}) / piecewise_derivative(level, time)
-                    if level.free_symbols == {time}
-                    else time
-                )
+                if level.free_symbols != {time}:
+                    continue
+                start = -level.xreplace({time: 0}) / piecewise_derivative(level, time)
                 if start.is_number and axis.low < start < axis.high:
                     onsets.add(float(start))
         if not axis.log and _starts_abruptly(problem, name):

@@ -1,11 +1,14 @@
 """Gauss-Newton matrices and their factors, shared by the optimizer and the posterior."""
 
+import contextlib
 import functools
 import itertools
 from collections.abc import Callable, Sequence
+from typing import Protocol
 
 import numpy as np
 import tensorflow as tf
+import threadpoolctl
 from scipy import linalg
 
 from . import replicas
@@ -16,7 +19,44 @@ PANEL = 200
 KEPT_BYTES = 2**30  # Jacobian blocks beyond this are recomputed instead of kept
 
 
-class Linearization:
+_THREADS = threadpoolctl.ThreadpoolController()
+
+
+def one_blas_thread() -> contextlib.AbstractContextManager[object]:
+    """NumPy's idle threads spin, which would take cores from TensorFlow's between calls."""
+    return _THREADS.limit(limits=1, user_api="blas")
+
+
+class Factor(Protocol):
+    """A factorisation of a damped Gram matrix H."""
+
+    def solve(self, right: Tensor) -> Tensor:
+        """H^-1 right: a tensor for a tensor of one column, or an array for an array."""
+
+    def modes(self, jacobian: Array, rank: int, rng: np.random.Generator) -> Array:
+        """Columns M with M^T H M = I that carry most of `jacobian` H^-1 `jacobian`^T."""
+
+
+class Linearization(Protocol):
+    """Residuals r and their Jacobian J: all that the optimizer and the posterior ask of them."""
+
+    count: int  # of directions
+    residuals: Tensor
+    gradient: Tensor  # J^T r
+
+    def transposed(self, rows: Tensor) -> Tensor:
+        """J^T rows, for a vector or a matrix."""
+
+    def gram_times(self, columns: Array) -> Array:
+        """J^T J columns, within as many leading directions as the columns have."""
+
+    def gram_diagonal(self) -> Array: ...
+
+    def factor(self, damping: float, scales: Array | None = None) -> Factor:
+        """Of J^T J + damping diag(scales)^2, within as many leading directions as have scales."""
+
+
+class DenseLinearization:
     """J^T J and J^T r in the first `count` directions, accumulated block by block.
 
     `block(index)` gives residuals `(n,)` and their transposed Jacobian `(directions, n)`.
@@ -37,8 +77,24 @@ class Linearization:
         self.gram = panels[0] if len(panels) == 1 else _symmetric(*panels)
         self.residuals = replicas.joined(residuals.__getitem__, blocks)
 
-    def pull(self, rows: Tensor) -> Tensor:
-        """J^T rows, for a vector or a matrix."""
+    def gram_times(self, columns: Array) -> Array:
+        return self._host[: len(columns), : len(columns)] @ columns
+
+    def gram_diagonal(self) -> Array:
+        return np.diag(self._host)
+
+    def factor(self, damping: float, scales: Array | None = None) -> Factor:
+        if scales is None:
+            return Cholesky(_damped_cholesky(self.gram, tf.constant(damping, "float64")))
+        gram = self._host[: len(scales), : len(scales)] / np.outer(scales, scales)
+        least = tf.constant(max(damping, 1e-15 * np.trace(gram)), "float64")
+        return Cholesky(scales[:, None] * _damped_cholesky(tf.constant(gram), least))
+
+    @functools.cached_property
+    def _host(self) -> Array:
+        return np.asarray(self.gram)
+
+    def transposed(self, rows: Tensor) -> Tensor:
         pieces = tf.split(tf.reshape(rows, [len(rows), -1]), self._blocks)
 
         def product(index: int) -> list[Tensor]:
@@ -81,32 +137,35 @@ def _normal_equations(count: int) -> Callable[[Tensor, Tensor], list[Tensor]]:
 
 
 @any_size(2, 0)
-def damped_cholesky(gram: Tensor, damping: Tensor) -> Tensor:
+def _damped_cholesky(gram: Tensor, damping: Tensor) -> Tensor:
     """The lower factor of gram + damping I; the damping is kept above rounding error."""
     diagonal = tf.linalg.diag_part(gram)
     floor = 1e-16 * tf.reduce_sum(diagonal) + 1e-300
     return tf.linalg.cholesky(tf.linalg.set_diag(gram, diagonal + tf.maximum(damping, floor)))
 
 
-class Factor:
-    """H = gram + damping diag(scales)^2, for the posterior's work on the host."""
+@any_size(2, 1)
+def _cholesky_solve(lower: Tensor, right: Tensor) -> Tensor:
+    return tf.linalg.cholesky_solve(lower, right[:, None])[:, 0]
 
-    def __init__(self, gram: Array, damping: float, scales: Array | None = None) -> None:
-        if scales is not None:
-            gram = gram / np.outer(scales, scales)
-        damping = max(damping, 1e-15 * np.trace(gram))
-        self.lower = np.asarray(damped_cholesky(tf.constant(gram), tf.constant(damping, "float64")))
-        if scales is not None:
-            self.lower = scales[:, None] * self.lower
 
-    def solve(self, right: Array) -> Array:
+class Cholesky:
+    """A step's solves stay on the device. The posterior's are on the host."""
+
+    def __init__(self, lower: Tensor) -> None:
+        self._device = lower
+
+    @functools.cached_property
+    def lower(self) -> Array:
+        return np.asarray(self._device)
+
+    def solve(self, right: Tensor) -> Tensor:
+        if tf.is_tensor(right):
+            return _cholesky_solve(self._device, right)
         return self._back(self._forward(right))
 
     def modes(self, jacobian: Array, rank: int, rng: np.random.Generator) -> Array:
-        """Columns M with M^T H M = I that carry most of `jacobian` H^-1 `jacobian`^T.
-
-        This is the randomised range finder of Halko, Martinsson and Tropp (2011).
-        """
+        """By the randomised range finder of Halko, Martinsson and Tropp (2011)."""
         sketch = jacobian.T @ rng.standard_normal((len(jacobian), min(rank, len(self.lower))))
         return self._back(linalg.qr(self._forward(sketch), mode="economic", check_finite=False)[0])
 

@@ -1,8 +1,7 @@
 """The names of Keras, TensorFlow and TFP that they do not promise to keep. Each has a test."""
 
-from typing import Any
-
 import keras
+import tensorflow as tf
 from tensorflow.core.function.polymorphism.function_type import sanitize_arg_name
 from tensorflow.python.eager.record import could_possibly_record, record_operation, stop_recording
 from tensorflow.python.saved_model.fingerprinting_utils import write_fingerprint
@@ -42,7 +41,7 @@ def lower_is_better[M: keras.Metric](metric: M) -> M:
     return metric
 
 
-def force_jit_compile(model: keras.Model, value: Any) -> None:
+def force_jit_compile(model: keras.Model, value: bool) -> None:
     """Keras's setter refuses XLA under a strategy, even where no all-reduce is compiled."""
     model._jit_compile = model._compile_config.config["jit_compile"] = value
 
@@ -53,9 +52,26 @@ class BuiltModel(keras.Model):
     Under a strategy, Keras would otherwise call it on a mean of the replicas' batches.
     """
 
-    def _maybe_symbolic_build(self, iterator: Any = None, data_batch: Any = None) -> None:
+    def _maybe_symbolic_build(self, iterator: object = None, data_batch: object = None) -> None:
         pass
 
-    def _aggregate_additional_loss(self, loss: Any) -> Any:
+    def _aggregate_additional_loss(self, loss: tf.Tensor) -> tf.Tensor:
         """Keras cannot add a float64 layer's penalty to its float32 loss."""
         return keras.ops.cast(keras.ops.sum(loss), keras.config.floatx())
+
+    @property
+    def resumed_epoch(self) -> int | None:
+        """Where `BackupAndRestore` has `fit` begin."""
+        return self._initial_epoch
+
+    @resumed_epoch.setter
+    def resumed_epoch(self, epoch: int | None) -> None:
+        self._initial_epoch = epoch
+
+
+def is_chain(network: keras.Layer) -> bool:
+    """Whether a functional model calls each of its layers once, each on the one before."""
+    if type(network).__name__ != "Functional" or len(network.operations) != len(network.layers):
+        return False
+    nodes = network._nodes_by_depth.values()
+    return len(network.outputs) == 1 and sum(map(len, nodes)) == len(nodes) == len(network.layers)

@@ -9,15 +9,14 @@ import keras
 from .channels import Channel, closure
 from .dense import DenseAdapter, dense_adapter
 from .network import forward
+from .representation import Representation
 from .tape import TapeAdapter
 
-type Adapter = DenseAdapter | TapeAdapter
 
-
-def adapt(network: keras.Layer, dtype: str) -> Adapter:
+def adapt(network: keras.Layer, dtype: str) -> Representation:
     """The forward pass for a plain stack of dense layers, and nested tapes for anything else."""
     adapter = dense_adapter(network)
     return adapter if adapter and adapter.dtype == dtype else TapeAdapter(network, dtype)
 
 
-__all__ = ["Adapter", "Channel", "adapt", "closure", "forward"]
+__all__ = ["Channel", "DenseAdapter", "Representation", "adapt", "closure", "forward"]

@@ -1,21 +1,23 @@
 """Networks that are a plain stack of dense layers, whose derivatives can be carried forward."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import keras
+import numpy as np
 import sympy as sp
 import tensorflow as tf
 
-from ..core.arrays import Tensor
-from ..core.private import sublayers
+from ..core.arrays import Array, Tensor
+from ..core.private import is_chain, sublayers
 from ..layers import MLP, NormalInverseGamma, Spectral
-from ..layers.mlp import GrowingMLP
+from ..layers.mlp import WIDTHS, GrowingMLP, widened
 from ..layers.spectral import sine
 from .channels import Channel
 from .layerwise import Layer, Pass, Z, total
+from .representation import Representation
 
-_ACTIVATIONS: dict[Any, sp.Expr] = {
+_ACTIVATIONS: dict[object, sp.Expr] = {
     keras.activations.linear: Z,
     keras.activations.tanh: sp.tanh(Z),
     keras.activations.sigmoid: (1 + sp.tanh(Z / 2)) / 2,
@@ -34,7 +36,7 @@ class _Shape(NamedTuple):
     trainable: bool
 
 
-def last_layer(network: Any) -> Any:
+def last_layer(network: keras.Layer) -> keras.Layer:
     return last_layer(network.layers[-1]) if getattr(network, "layers", None) else network
 
 
@@ -58,11 +60,11 @@ def dense_adapter(network: keras.Layer) -> DenseAdapter | None:
         return None
     if isinstance(network, GrowingMLP):
         with tf.init_scope():
-            return DenseAdapter(layers, int(network.width.numpy()), network.bypass)
+            return GrowingAdapter(network, int(network.width.numpy()))
     return DenseAdapter(layers)
 
 
-def dense_layers(network: Any, last: bool = True) -> list[Any] | None:
+def dense_layers(network: keras.Layer, last: bool = True) -> list[keras.Layer] | None:
     """The network's layers, if it is nothing but a chain of `Dense` ones that we can follow."""
     kind = type(network)  # exact types only: a subclass may compute something else
     if kind is keras.layers.Dense:
@@ -71,7 +73,7 @@ def dense_layers(network: Any, last: bool = True) -> list[Any] | None:
     # Of an evidential head only the gammas are used, and they are linear.
     if kind in (MLP, GrowingMLP, Spectral) or (kind is NormalInverseGamma and last):
         children = list(network.dense)
-    elif kind is keras.Sequential or _is_chain(network):
+    elif kind is keras.Sequential or is_chain(network):
         children = [c for c in network.layers if not isinstance(c, keras.layers.InputLayer)]
     else:
         return None
@@ -84,18 +86,12 @@ def dense_layers(network: Any, last: bool = True) -> list[Any] | None:
     return layers if len(set(map(id, layers))) == len(layers) else None
 
 
-def _is_chain(network: Any) -> bool:
-    """Whether a functional model calls each of its layers once, each on the one before."""
-    if type(network).__name__ != "Functional" or len(network.operations) != len(network.layers):
-        return False
-    nodes = network._nodes_by_depth.values()
-    return len(network.outputs) == 1 and sum(map(len, nodes)) == len(nodes) == len(network.layers)
-
-
-class DenseAdapter:
+class DenseAdapter(Representation):
     """Works on the first `width` units of each hidden layer, or on all of them."""
 
-    def __init__(self, layers: Sequence[Any], width: int | None = None, bypass: int = 0) -> None:
+    def __init__(
+        self, layers: Sequence[keras.Layer], width: int | None = None, bypass: int = 0
+    ) -> None:
         sizes = [layers[0].kernel.shape[0], *(layer.units for layer in layers)]
         if width is not None:
             sizes[1:-1] = [width] * (len(layers) - 1)
@@ -125,8 +121,7 @@ class DenseAdapter:
         pieces = _unflatten(weights, [shape for shape in self.shapes if shape.trainable])
         for layer, piece in zip(trainable, pieces, strict=True):
             for variable, value in zip((layer.kernel, layer.bias), piece, strict=True):
-                unused = [[0, a - b] for a, b in zip(variable.shape, value.shape, strict=True)]
-                variable.assign(tf.pad(value, unused))
+                variable.assign(_padded(value, variable))
 
     def forward(
         self, weights: Tensor, inputs: Tensor, channels: tuple[Channel, ...], compiled: bool = False
@@ -168,7 +163,55 @@ class DenseAdapter:
         ]
 
 
-def _in_use(layer: Any, shape: _Shape) -> tuple[Tensor, Tensor]:
+class GrowingAdapter(DenseAdapter):
+    """The default network, at one of its widths."""
+
+    def __init__(self, network: GrowingMLP, width: int) -> None:
+        super().__init__(list(network.dense), width, network.bypass)
+        self.network, self.width = network, width
+        self.adaptive = all(shape.trainable for shape in self.shapes)
+        self.coarsest, self.refinable = width == WIDTHS[0], self.adaptive and width < WIDTHS[-1]
+
+    def write(self, weights: Tensor) -> None:
+        super().write(weights)
+        self.network.width.assign(self.width)
+
+    def refined(
+        self, weights: Array, rng: np.random.Generator, sharp: bool
+    ) -> tuple[Representation, Array]:
+        if not self.refinable:
+            return self, weights
+        return self._widened(_unflatten(weights, self.shapes), self.width, rng, sharp)
+
+    def restarted(self, weights: Array, rng: np.random.Generator) -> tuple[Representation, Array]:
+        nothing = _unflatten(0 * weights, self.shapes)
+        return self._widened(nothing, 0, rng, False) if self.adaptive else (self, weights)
+
+    def rescaled(self, weights: Array, factors: Array) -> Array:
+        start = self.size - sum(self.variable_sizes[-2:])  # of the last kernel and bias
+        return np.r_[weights[:start], (weights[start:].reshape(-1, len(factors)) / factors).ravel()]
+
+    def _widened(
+        self, pieces: list[tuple[Tensor, Tensor]], width: int, rng: np.random.Generator, sharp: bool
+    ) -> tuple[Representation, Array]:
+        whole = [
+            [
+                np.array(_padded(value, v))
+                for value, v in zip(piece, (layer.kernel, layer.bias), strict=True)
+            ]
+            for piece, layer in zip(pieces, self.layers, strict=True)
+        ]
+        finer = GrowingAdapter(self.network, widened(whole, width, self.bypass, rng, sharp))
+        pairs = zip(whole, finer.shapes, strict=True)
+        used = [np.r_[k[: s.inputs, : s.outputs].ravel(), b[: s.outputs]] for (k, b), s in pairs]
+        return finer, np.concatenate(used)
+
+
+def _padded(value: Tensor, variable: keras.Variable) -> Tensor:
+    return tf.pad(value, [[0, a - b] for a, b in zip(variable.shape, value.shape, strict=True)])
+
+
+def _in_use(layer: keras.Layer, shape: _Shape) -> tuple[Tensor, Tensor]:
     kernel, bias = tf.convert_to_tensor(layer.kernel), tf.convert_to_tensor(layer.bias)
     if kernel.shape == shape[:2]:
         return kernel, bias

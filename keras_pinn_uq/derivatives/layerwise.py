@@ -8,7 +8,7 @@ import functools
 import math
 import operator
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import sympy as sp
@@ -23,7 +23,7 @@ Z = sp.Symbol("z", real=True)
 COMPILED_WEIGHTS = 100  # a smaller layer's products never repay their compiling
 
 type Shares = Mapping[Channel, Tensor] | None
-type Jets = list[Tensor]  # a `(units, points)` tensor for each channel
+type JetList = list[Tensor]  # a `(units, points)` tensor for each channel
 
 
 class Layer(NamedTuple):
@@ -49,7 +49,7 @@ class Pass:
         shares: Shares = None,
     ) -> None:
         self.layers, self.bypass, self.channels, self.compiled = layers, bypass, channels, compiled
-        self._visited: list[tuple[Jets, Jets]] = []
+        self._visited: list[tuple[JetList, JetList]] = []
         jets = tf.unstack(inputs)
         if bypass:
             jets, direct = map(tf.unstack, tf.split(inputs, [-1, bypass], 1))
@@ -79,7 +79,7 @@ class Pass:
             for band in (self._for_layer(layer, _outer)(jets, slopes), slopes[0])
         ]
 
-    def _backward(self, cotangent: Tensor) -> list[tuple[Layer, Jets, Jets]]:
+    def _backward(self, cotangent: Tensor) -> list[tuple[Layer, JetList, JetList]]:
         """Each layer, its input jets, and the slopes in its pre-activation jets."""
         found, slopes = [], tf.unstack(cotangent, len(self.channels))
         for layer, (jets, sums) in reversed([*zip(self.layers, self._visited, strict=True)]):
@@ -92,11 +92,13 @@ class Pass:
                 slopes = self._for_layer(layer, _products)(kernel, slopes)
         return found[::-1]
 
-    def _for_layer(self, layer: Layer, function: Any) -> Callable[..., Any]:
+    def _for_layer(self, layer: Layer, function: Callable[..., Tensor]) -> Callable[..., Tensor]:
         large = layer.kernel.shape.num_elements() >= COMPILED_WEIGHTS
         return _kernel(function, self.compiled and large)
 
-    def _for_activation(self, layer: Layer, function: Any) -> Callable[..., Any]:
+    def _for_activation(
+        self, layer: Layer, function: Callable[..., Tensor]
+    ) -> Callable[..., Tensor]:
         compiled = self.compiled and layer.activation != Z
         return _kernel(function, compiled, layer.activation, self.channels)
 
@@ -106,16 +108,18 @@ def total(terms: Sequence[Tensor]) -> Tensor:
 
 
 @functools.lru_cache(maxsize=256)
-def _kernel(function: Any, compiled: bool, *fixed: Any) -> Callable[..., Any]:
+def _kernel(
+    function: Callable[..., Tensor], compiled: bool, *fixed: object
+) -> Callable[..., Tensor]:
     """Kernels hold no weights and know no equation, so models share the compiling too."""
 
-    def kernel(*tensors: Any) -> Any:
+    def kernel(*tensors: Tensor) -> Tensor:
         return function(*fixed, *tensors)
 
     return graph(kernel, compiled=True) if compiled else kernel
 
 
-def _products(matrix: Tensor, jets: Jets) -> Jets:
+def _products(matrix: Tensor, jets: JetList) -> JetList:
     return [tf.matmul(matrix, jet) for jet in jets]
 
 
@@ -128,15 +132,15 @@ def _activated(
     activation: sp.Expr,
     channels: Sequence[Channel],
     bias: Tensor,
-    sums: Jets,
+    sums: JetList,
     shares: Shares = None,
-) -> Jets:
+) -> JetList:
     known = {Z: sums[0] + tf.expand_dims(bias, 1)}
     if activation == Z:
         return [known[Z], *sums[1:]]
-    by_channel: dict[Any, Tensor] = dict(zip([*channels, "sum"], sums, strict=False))
+    by_channel: dict[Channel | str, Tensor] = dict(zip([*channels, "sum"], sums, strict=False))
 
-    def term(blocks: Sequence[Any], count: int) -> Tensor:
+    def term(blocks: Sequence[Channel | str], count: int) -> Tensor:
         outer = evaluate(count * _derivative(activation, len(blocks)), known, bias.dtype.name)
         return math.prod((by_channel[block] for block in blocks), start=outer)
 
@@ -150,21 +154,21 @@ def _activated(
 
 
 def _before_activation(
-    activation: sp.Expr, channels: Sequence[Channel], bias: Tensor, sums: Jets, slopes: Jets
-) -> Jets:
+    activation: sp.Expr, channels: Sequence[Channel], bias: Tensor, sums: JetList, slopes: JetList
+) -> JetList:
     with tf.GradientTape() as tape:
         tape.watch(sums)
         jets = _activated(activation, channels, bias, sums)
     return tape.gradient(jets, sums, slopes)
 
 
-def _outer(jets: Jets, slopes: Jets) -> Tensor:
+def _outer(jets: JetList, slopes: JetList) -> Tensor:
     pairs = zip(jets, slopes, strict=True)
     outer = total([tf.expand_dims(jet, 1) * tf.expand_dims(slope, 0) for jet, slope in pairs])
     return tf.reshape(outer, [outer.shape[0] * outer.shape[1], -1])
 
 
-def _chosen_rows(layers: list[tuple[Jets, Jets]], chosen: Tensor) -> Tensor:
+def _chosen_rows(layers: list[tuple[JetList, JetList]], chosen: Tensor) -> Tensor:
     # A bias is the weight of one more input, which is constant.
     sizes = np.array([(jets[0].shape[0] + 1, slope[0].shape[0]) for jets, slope in layers])
     starts = np.cumsum(sizes, 0) - sizes

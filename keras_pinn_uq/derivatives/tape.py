@@ -4,12 +4,14 @@ import functools
 import math
 from collections import Counter
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
+import keras
 import tensorflow as tf
 
 from ..core.arrays import Tensor
 from .channels import Channel
+from .representation import Representation
 
 CHUNK = 2**21  # entries of a large network's Jacobian that are formed at once
 
@@ -44,8 +46,8 @@ class TapePass(NamedTuple):
     gradients: Callable[..., list[Tensor]]
 
 
-class TapeAdapter:
-    def __init__(self, network: Any, dtype: str) -> None:
+class TapeAdapter(Representation):
+    def __init__(self, network: keras.Layer, dtype: str) -> None:
         self.network, self.dtype = network, dtype
         self.variables = list(network.trainable_variables)
         self.variable_sizes = [math.prod(variable.shape) for variable in self.variables]

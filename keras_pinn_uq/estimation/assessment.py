@@ -6,7 +6,7 @@ import numpy as np
 
 from ..core.arrays import Array, rms
 from ..residuals import State
-from ..residuals.system import Objective
+from .discretization import Discretization
 from .probes import Probes
 from .readings import NoiseFit
 
@@ -20,19 +20,19 @@ class Assessment:
     state: State
     losses: dict[str, float] = field(default_factory=dict)  # mean squared scaled residuals
     reducible: float = 0.0  # the share of the loss that a Gauss-Newton step would remove
-    too_fine: Array | float = 0.0  # each field's scaled error that such a step cannot see
-    correction: Array = field(init=False)  # the step that the equations ask for
-    pull: Array = field(init=False)  # the further step that readings and priors ask for
-    numerical: Array = field(init=False)  # covariance factors: of the numerical error,
-    noise: Array = field(init=False)  # of the readings' noise,
-    rest: Array = field(init=False)  # and of what nothing determines
+    unresolved: Array | float = 0.0  # each field's scaled error that such a step cannot see
+    newton_step: Array = field(init=False)  # the step that the equations ask for
+    data_step: Array = field(init=False)  # the further step that readings and priors ask for
+    numerical_factor: Array = field(init=False)  # covariance factors: of the numerical error,
+    noise_factor: Array = field(init=False)  # of the readings' noise,
+    prior_factor: Array = field(init=False)  # and of what nothing determines
     numerical_error: dict[str, float] = field(default_factory=dict)
     statistical_error: dict[str, float] = field(default_factory=dict)
-    pull_error: dict[str, float] = field(default_factory=dict)
+    data_step_error: dict[str, float] = field(default_factory=dict)
     spreads: dict[str, float] = field(default_factory=dict)  # scaled
     deviations: dict[str, float] = field(default_factory=dict)  # the same, even if it is nil
     amplitudes: dict[str, float] = field(default_factory=dict)  # scaled, about the offset
-    reach: float = 0.0  # the pull, over the longest step that a linear model is trusted for
+    trust_ratio: float = 0.0  # the data step, over the longest that a linear model holds for
     gains: dict[str, float] = field(default_factory=dict)  # scaled change for a unit of residual
     free_fields: list[str] = field(default_factory=list)  # that the equations leave freedom in
     undetermined: list[str] = field(default_factory=list)  # fields and parameters
@@ -41,8 +41,8 @@ class Assessment:
 
     def __post_init__(self) -> None:
         count = len(self.state.directions)
-        self.correction, self.pull = np.zeros(count), np.zeros(count)
-        self.numerical = self.noise = self.rest = np.zeros((count, 0))
+        self.newton_step, self.data_step = np.zeros(count), np.zeros(count)
+        self.numerical_factor = self.noise_factor = self.prior_factor = np.zeros((count, 0))
 
     @property
     def loss(self) -> float:
@@ -60,18 +60,18 @@ class Assessment:
         )
 
     def parameter_errors(self) -> tuple[Array, Array, Array]:
-        """For each unconstrained parameter: the pull, and numerical and statistical deviations."""
-        span = self.state.span(-3)
-        statistical = np.hstack([self.noise[span], self.rest[span]])
-        numerical = np.linalg.norm(self.numerical[span], axis=1)
-        return np.abs(self.pull[span]), numerical, np.linalg.norm(statistical, axis=1)
+        """For each unconstrained parameter: its data step, numerical and statistical errors."""
+        span = self.state.parameter_span
+        statistical = np.hstack([self.noise_factor[span], self.prior_factor[span]])
+        numerical = np.linalg.norm(self.numerical_factor[span], axis=1)
+        return np.abs(self.data_step[span]), numerical, np.linalg.norm(statistical, axis=1)
 
-    def measure(self, objective: Objective, probes: Probes) -> None:
+    def measure(self, discrete: Discretization, probes: Probes) -> None:
         """Fill in the summaries, from the steps and factors."""
-        trial, state = objective.trial, self.state
-        numerical, pull = probes.spread(self.numerical), probes.spread(self.pull)
-        noise, rest = probes.spread(self.noise), probes.spread(self.rest)
-        reaches, changes = [0.0], probes.changes(self.pull)[..., 0]
+        trial, state = discrete.trial, self.state
+        numerical, data_step = probes.spread(self.numerical_factor), probes.spread(self.data_step)
+        noise, prior = probes.spread(self.noise_factor), probes.spread(self.prior_factor)
+        lengths, changes = [0.0], probes.changes(self.data_step)[..., 0]
         for row, name in enumerate(probes.fields):
             spread, amplitude = probes.values[row].std(), rms(probes.values[row])
             self.deviations[name] = spread
@@ -81,26 +81,26 @@ class Assessment:
             spread = spread if spread > 3 * numerical[row] and spread > 1e-9 else max(spread, 1)
             self.spreads[name] = spread
             self.numerical_error[name] = numerical[row] / spread
-            self.statistical_error[name] = np.hypot(noise[row], rest[row]) / spread
-            self.pull_error[name] = pull[row] / spread
-            open_to_readings = name in self.free_fields or name not in objective.solved_fields
-            if open_to_readings and rest[row] > max(0.3 * max(spread, 1), 2 * noise[row]):
+            self.statistical_error[name] = np.hypot(noise[row], prior[row]) / spread
+            self.data_step_error[name] = data_step[row] / spread
+            open_to_readings = name in self.free_fields or name not in discrete.system.solved_fields
+            if open_to_readings and prior[row] > max(0.3 * max(spread, 1), 2 * noise[row]):
                 self.undetermined.append(name)
             unknown, change = trial.problem.unknowns.get(name), changes[row]
             if unknown and unknown.bounded:
-                physical = probes.values[row] * probes.units[row] + state.offsets[row]
+                physical = probes.values[row] * probes.units[row] + state.scalars.offsets[row]
                 slopes = unknown.unconstrained(physical)[1]
-                reaches.append(np.abs(change * probes.units[row] / slopes).max())
-            elif objective.equations:
-                reaches.append(rms(change) / max(1, 2 * amplitude))
-        span = state.span(-3)
-        rests = np.linalg.norm(self.rest[span], axis=1)
-        for name, free, step, rest in zip(
-            trial.parameters, state.parameters, self.pull[span], rests, strict=True
+                lengths.append(np.abs(change * probes.units[row] / slopes).max())
+            elif discrete.system.equations:
+                lengths.append(rms(change) / max(1, 2 * amplitude))
+        span = state.parameter_span
+        priors = np.linalg.norm(self.prior_factor[span], axis=1)
+        for name, free, step, prior in zip(
+            trial.parameters, state.scalars.parameters, self.data_step[span], priors, strict=True
         ):
             unknown = trial.problem.unknowns[name]
             scale = 1 if unknown.bounded else max(1, abs(free))
-            reaches.append(abs(step) / scale)
-            if unknown.prior is None and rest > scale:
+            lengths.append(abs(step) / scale)
+            if unknown.prior is None and prior > scale:
                 self.undetermined.append(name)
-        self.reach = max(reaches) / LONGEST_STEP
+        self.trust_ratio = max(lengths) / LONGEST_STEP

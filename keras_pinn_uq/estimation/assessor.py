@@ -1,19 +1,21 @@
 """Linearise on fresh points: first the equations, then the readings within what those allow."""
 
-from collections.abc import Callable, Mapping
+import functools
+from collections.abc import Mapping
 
 import numpy as np
+import tensorflow as tf
 from scipy import linalg
 
 from ..core import memory
 from ..core.arrays import Array
-from ..core.curvature import Factor
+from ..core.curvature import DenseLinearization, Factor, Linearization
 from ..residuals import Batch, Rows, State
 from ..residuals.batch import BLOCK
 from ..residuals.sampling import towards_edges
-from ..residuals.system import Objective
 from . import freedom
 from .assessment import Assessment
+from .discretization import Discretization
 from .freedom import Modes
 from .probes import Probes
 from .readings import EXACT, ReadingsModel, regress
@@ -24,32 +26,33 @@ PROPAGATED = 12  # numerical-error columns whose effect on the inferred values i
 # along it is no numerical error.
 SOFT_ERROR = 1e8
 UNFOLLOWED = 2e-3
-TOO_FINE = 0.8  # centres the estimate on the true error, over problems where that is known
+UNRESOLVED_GAIN = 0.8  # centres the estimate on the true error, over problems where that is known
 RESONANCE = 4  # of a fine residual along a wave's path; measured on advection and Korteweg-de Vries
 
 
 def assess(
-    objective: Objective,
+    discrete: Discretization,
     state: State,
     rows: Mapping[int, Rows],
     rng: np.random.Generator,
     thorough: bool,
-    window: Callable[[Array], Array] = np.asarray,
+    window: float = 1,
 ) -> Assessment:
     """`rows` are the equations on points that training has not seen."""
-    trial = objective.trial
+    trial = discrete.trial
     blocks = (1 + thorough) * min(trial.domain.dimension, 2)
     count = max(blocks * BLOCK // len(trial.fields), BLOCK // 2)
-    probes = Probes(objective, state, trial.fields, window(trial.domain.sample(count, rng)), False)
-    model = _LinearModel(objective, state, rng)
+    points = discrete.sampler.squeezed(trial.domain.sample(count, rng), window)
+    probes = Probes(discrete, state, trial.fields, points, False)
+    model = _LinearModel(discrete, state, rng)
     if rows:
-        model.linearize(Batch(objective.evaluator, rows))
+        model.linearize(discrete.system.batch(rows))
     if model.inner:
         model.find_freedom(probes)
         if rows:
             model.estimate_numerical_error(probes, draws=48 if thorough else 16)
     model.infer()
-    model.result.measure(objective, probes)
+    model.result.measure(discrete, probes)
     return model.result
 
 
@@ -59,52 +62,57 @@ def reading_size(modes: int) -> int:
 
 
 class _LinearModel:
-    def __init__(self, objective: Objective, state: State, rng: np.random.Generator) -> None:
-        self.objective, self.trial, self.state, self.rng = objective, objective.trial, state, rng
-        self.inner, self.total = objective.inner_count(state), len(state.directions)
+    def __init__(self, discrete: Discretization, state: State, rng: np.random.Generator) -> None:
+        self.discrete, self.trial, self.state, self.rng = discrete, discrete.trial, state, rng
+        self.inner, self.total = discrete.system.inner_count(state), len(state.directions)
         self.result = Assessment(state)
-        self.gram, self.gradient = np.zeros((self.total, self.total)), np.zeros(self.total)
+        self.gradient = np.zeros(self.total)
         self.factor: Factor | None = None
         self.free: Modes | None = None
 
+    @functools.cached_property
+    def linear(self) -> Linearization:
+        """With no equations, that of one row of zeros."""
+        zeros = tf.zeros([self.total, 1], "float64")
+        return DenseLinearization(lambda _: (zeros[0], zeros), 1, self.total)
+
     def linearize(self, batch: Batch) -> None:
-        objective, state = self.objective, self.state
-        count = self.total if objective.nested else self.inner
+        discrete, state = self.discrete, self.state
+        count = self.total if discrete.system.nested else self.inner
         self.linear = batch.linearize(state, count)
-        self.gram, self.gradient = np.asarray(self.linear.gram), np.asarray(self.linear.gradient)
+        self.gradient = np.asarray(self.linear.gradient)
         self.residuals = batch.split(self.linear.residuals)
-        objective.check_finite(batch, self.residuals)
+        discrete.system.check_finite(batch, self.residuals)
         if not np.isfinite(self.gradient).all():
-            objective.check_slopes(batch, state)
+            discrete.system.check_jacobian(batch, state)
         self._record_losses(self.residuals)
 
     def find_freedom(self, probes: Probes) -> None:
-        own = self.gram[: self.inner, : self.inner]
-        loose = freedom.loose_factor(own, probes)
-        self.result.gains = freedom.gains(loose, probes, self.rng)
+        loose = freedom.loose_factor(self.linear, probes.stacked(self.inner))
+        self.result.gains = freedom.gains(loose, probes, self.inner, self.rng)
         self.result.free_fields = freedom.free_fields(self.result.gains)
         if self.result.free_fields:
-            fields = self.objective.solved_fields
+            fields = self.discrete.system.solved_fields
             self.latent = self._latent_probes(fields)
-            self.free = freedom.free_modes(loose, own, self.latent, self.rng)
+            self.free = freedom.free_modes(loose, self.linear, self.latent, self.inner, self.rng)
 
     def estimate_numerical_error(self, probes: Probes, draws: int) -> None:
-        """One Gauss-Newton step, the doubt in it, and the error that is too fine for it to see."""
+        """One Gauss-Newton step, its sampling error, and the error too fine for it to see."""
         result, gradient = self.result, self.gradient[: self.inner]
-        self.factor = Factor(self.gram[: self.inner, : self.inner], 1e-4 * result.loss)
+        self.factor = self.linear.factor(1e-4 * result.loss, np.ones(self.inner))
         step = -self.factor.solve(gradient)
         result.reducible = -float(gradient @ step) / max(result.loss, 1e-300)
         step = self._determined(step[:, None])
         scatter = self._scatter(self.factor, draws)
-        fine = self._too_fine(self.factor, np.roll(scatter, 1, axis=1))
+        fine = self._unresolved(self.factor, np.roll(scatter, 1, axis=1))
         # Random signs overstate the sampling error of a smooth residual on evenly spread points.
-        result.too_fine = probes.spread(fine)
-        most = np.hypot(probes.spread(step), result.too_fine)
+        result.unresolved = probes.spread(fine)
+        most = np.hypot(probes.spread(step), result.unresolved)
         scatter = fine + scatter * min(np.max(most / (probes.spread(scatter) + 1e-300)), 1)
         effects = probes.stacked(self.inner) @ scatter
         scatter = scatter @ linalg.eigh(effects.T @ effects)[1][:, ::-1]
-        result.numerical = _padded(np.hstack([step, scatter]), self.total)
-        result.correction = result.numerical[:, 0].copy()
+        result.numerical_factor = _padded(np.hstack([step, scatter]), self.total)
+        result.newton_step = result.numerical_factor[:, 0].copy()
 
     def _scatter(self, factor: Factor, draws: int) -> Array:
         """The steps that residuals of random sign would call for."""
@@ -112,43 +120,49 @@ class _LinearModel:
         sizes *= np.sqrt(max(1 - self.result.reducible, 0.1))  # what the step would leave of them
         sizes = np.pad(sizes, (0, len(self.linear.residuals) - len(sizes)))
         signs = self.rng.choice([-1.0, 1.0], (len(sizes), draws)) / np.sqrt(draws)
-        pulls = np.asarray(self.linear.pull(sizes[:, None] * signs))
-        return self._determined(factor.solve(pulls[: self.inner]))
+        gradients = np.asarray(self.linear.transposed(sizes[:, None] * signs))
+        return self._determined(factor.solve(gradients[: self.inner]))
 
-    def _too_fine(self, factor: Factor, scatter: Array) -> Array:
+    def _unresolved(self, factor: Factor, scatter: Array) -> Array:
         """Stand-ins for the error behind the residual that the step leaves.
 
         A second damped solve keeps, of the scatter, the finest changes that the network can make
         where its residual is. Error that is finer still has about their ratio of field to residual.
         """
-        changes, own = factor.solve(scatter), self.gram[: self.inner, : self.inner]
-        cost = max(np.sum(changes * (own @ changes)), 3e-4 * np.sum(changes * scatter), 1e-300)
+        changes = factor.solve(scatter)
+        cost = max(
+            np.sum(changes * self.linear.gram_times(changes)),
+            3e-4 * np.sum(changes * scatter),
+            1e-300,
+        )
         left = self.result.loss * max(1 - self.result.reducible, 0)
-        time = self.objective.time
-        gain = TOO_FINE * (RESONANCE if time and time.carries_waves(self.trial.problem) else 1)
+        time = self.discrete.sampler.time
+        gain = UNRESOLVED_GAIN * (
+            RESONANCE if time and time.carries_waves(self.trial.problem) else 1
+        )
         return self._determined(changes) * gain * np.sqrt(left / cost)
 
     def infer(self) -> None:
         """Fit the modes to the readings, corrected for the numerical error."""
-        objective, state, result = self.objective, self.state, self.result
-        modes = self._outer_modes() if objective.nested else []
+        discrete, state, result = self.discrete, self.state, self.result
+        modes = self._outer_modes() if discrete.system.nested else []
         modes += [self.free] if self.free else []
-        if not modes and not objective.observed:
+        if not modes and not discrete.system.observed:
             return
         basis = np.hstack(
             [np.zeros((self.total, 0)), *(_padded(m.directions, self.total) for m in modes)]
         )
-        size, errors = basis.shape[1], result.numerical[:, :PROPAGATED]
+        size, errors = basis.shape[1], result.numerical_factor[:, :PROPAGATED]
         models, shifts = [], []
-        if objective.observed:
-            batch = objective.readings()
+        if discrete.system.observed:
+            batch = discrete.system.batch(discrete.system.reading_rows())
             what = f"{batch.count:,} readings of {size} unknown quantities"
             memory.require({what: 8 * batch.count * reading_size(size)})
             misfits, slopes = batch.along(state, np.hstack([basis, errors]))
-            objective.check_finite(batch, batch.split(misfits + slopes.sum(1)))
+            discrete.system.check_finite(batch, batch.split(misfits + slopes.sum(1)))
             misfits += slopes[:, size] if errors.size else 0
             for index, rows in batch.split(slopes).items():
-                readings, noise = objective.readings_of(index), objective.noises[index]
+                readings, noise = discrete.system.readings_of(index), discrete.noises[index]
                 misfit = batch.split(misfits)[index]
                 models.append(ReadingsModel(readings, noise, rows[:, :size], misfit))
                 shifts.append(rows[:, size:])
@@ -156,17 +170,19 @@ class _LinearModel:
         constraints = self._constraints(basis)
         regression, solution = regress(models, constraints, priors)
         result.constrained = bool(constraints)
-        result.pull = basis @ solution.mean
-        result.noise, result.rest = basis @ solution.noise, basis @ solution.rest
+        result.data_step = basis @ solution.mean
+        result.noise_factor, result.prior_factor = basis @ solution.noise, basis @ solution.prior
         if shifts and errors.size:
             errors += basis @ regression.response(solution, shifts)
-        for position, (index, model) in enumerate(zip(objective.observed, models, strict=True)):
-            result.noise_fits[objective.terms[index].name] = model.result(
+        for position, (index, model) in enumerate(
+            zip(discrete.system.observed, models, strict=True)
+        ):
+            result.noise_fits[discrete.system.terms[index].name] = model.result(
                 solution, regression.sources[position], position
             )
 
     def _record_losses(self, residuals: Mapping[int, Array]) -> None:
-        terms = self.objective.terms
+        terms = self.discrete.system.terms
         self.result.losses |= {terms[index].name: float(r @ r) for index, r in residuals.items()}
 
     def _determined(self, columns: Array, stiffest: float = SOFT_ERROR) -> Array:
@@ -183,7 +199,7 @@ class _LinearModel:
         count = 256 if domain.dimension == 1 else max(BLOCK // len(fields), 512)
         points = domain.sample(count, rng)
         points[::2] = towards_edges(domain, points[::2])
-        probes = Probes(self.objective, self.state, fields, points, True)
+        probes = Probes(self.discrete, self.state, fields, points, True)
         used = {name for field in fields for name in self.trial.problem.fields[field]}
         probes.unit_points = probes.unit_points[:, [name in used for name in domain.names]]
         return probes
@@ -191,9 +207,9 @@ class _LinearModel:
     def _outer_modes(self) -> list[Modes]:
         trial, state, modes = self.trial, self.state, []
         for index, name in enumerate(trial.parameters):
-            direction = np.eye(1, self.total, state.span(-3).start + index)[0]
+            direction = np.eye(1, self.total, state.parameter_span.start + index)[0]
             unknown = trial.problem.unknowns[name]
-            free = state.parameters[index] - self.objective.prior_shifts[index]
+            free = state.scalars.parameters[index] - self.discrete.prior_shifts[index]
             modes.append(freedom.parameter_mode(unknown, free, direction))
         for index, part in enumerate(trial.parts):
             if part.inferred:
@@ -201,17 +217,17 @@ class _LinearModel:
                 modes.append(freedom.field_modes(state.span(index), probes))
         for mode in modes:
             if self.factor:  # the solved weights follow, so that the equations keep holding
-                follow = -self.factor.solve(self.gram[: self.inner] @ mode.directions)
+                follow = -self.factor.solve(self.linear.gram_times(mode.directions)[: self.inner])
                 mode.directions[: self.inner] = self._determined(follow, 1e3)
         return modes
 
     def _constraints(self, basis: Array) -> list[Source]:
         """What the equations say about the modes, as readings of known precision."""
-        objective, sources = self.objective, []
-        if objective.side:
-            batch = objective.side_equations(self.state)
+        discrete, sources = self.discrete, []
+        if discrete.system.side:
+            batch = discrete.side_equations(self.state)
             misfit, slopes = batch.along(
-                self.state, np.column_stack([self.result.correction, basis])
+                self.state, np.column_stack([self.result.newton_step, basis])
             )
             # Where a side equation reads the solved fields, it is no more exact than they are.
             scale = np.where(slopes[:, 0] == 0, EXACT, 30 * EXACT)
@@ -221,7 +237,7 @@ class _LinearModel:
             stiffness = self.free.stiffness + 1e-300
             design = np.eye(basis.shape[1])[-len(stiffness) :]
             sources.append(Source(design, np.zeros(len(stiffness)), stiffness**-0.5))
-        if objective.nested and self.trial.parameters and objective.equations:
+        if discrete.system.nested and self.trial.parameters and discrete.system.equations:
             sources += self._extra_conditions(basis)
         return sources
 
@@ -233,14 +249,15 @@ class _LinearModel:
         overrule the readings, so that has to be a fair share of the cost without following.
         """
         result, own = self.result, basis[:, : len(self.trial.parameters)]
-        costs, vectors = linalg.eigh(own.T @ self.gram @ own)
-        slopes = vectors.T @ own.T @ (self.gradient + self.gram @ result.correction)
+        costs, vectors = linalg.eigh(own.T @ self.linear.gram_times(own))
+        slopes = vectors.T @ own.T @ (self.gradient + self.linear.gram_times(result.newton_step))
         steps = slopes / np.maximum(costs, 1e-6)
         left = abs(result.loss * (1 - result.reducible) - np.sum((slopes * steps)[costs > 1e-6]))
         fixed = costs > max(1e-6, 1e5 * left)
-        if self.objective.observed:
-            span = self.state.span(-3)
-            fixed &= costs > UNFOLLOWED * np.diag(vectors.T @ self.gram[span, span] @ vectors)
+        if self.discrete.system.observed:
+            alone = np.zeros((self.total, len(vectors)))  # with the solved weights held
+            alone[self.state.parameter_span] = vectors
+            fixed &= costs > UNFOLLOWED * np.sum(alone * self.linear.gram_times(alone), 0)
         if not fixed.any():
             return []
         design = _padded(vectors[:, fixed], basis.shape[1]).T

@@ -9,7 +9,7 @@ from scipy import linalg
 from scipy.spatial import distance
 
 from ..core.arrays import Array, rms
-from ..core.curvature import Factor
+from ..core.curvature import Factor, Linearization
 from ..problem import Unknown
 from .probes import Probes
 from .regression import Prior
@@ -30,22 +30,21 @@ class Modes:
     stiffness: Array | None = None  # the precision with which the equations resist each
 
 
-def loose_factor(gram: Array, probes: Probes) -> Factor:
+def loose_factor(linear: Linearization, jacobian: Array) -> Factor:
     """The equations' curvature with next to no damping.
 
     Each weight is measured by its effect, so that freedom shows even where the network has
     collapsed to a constant and its hidden layers hardly matter.
     """
-    jacobian = probes.stacked(len(gram))
     effects = np.sqrt(np.einsum("ij,ij->j", jacobian, jacobian))
-    scales = np.maximum(effects, 1e-3 * np.sqrt(np.diag(gram)))
+    scales = np.maximum(effects, 1e-3 * np.sqrt(linear.gram_diagonal()[: len(effects)]))
     # The effect of a saturated unit is rounding error, which obeys no equation.
-    return Factor(gram, 1e-12, np.maximum(scales, 1e-9 * effects.max() + 1e-100))
+    return linear.factor(1e-12, np.maximum(scales, 1e-9 * effects.max() + 1e-100))
 
 
-def gains(factor: Factor, probes: Probes, rng: np.random.Generator) -> dict[str, float]:
+def gains(factor: Factor, probes: Probes, count: int, rng: np.random.Generator) -> dict[str, float]:
     """How far each field can change for a unit of scaled residual."""
-    modes = factor.modes(probes.stacked(len(factor.lower)), 8, rng)
+    modes = factor.modes(probes.stacked(count), 8, rng)
     return dict(zip(probes.fields, probes.spread(modes).tolist(), strict=True))
 
 
@@ -55,14 +54,16 @@ def free_fields(gains: Mapping[str, float]) -> list[str]:
     return [field for field, gain in gains.items() if gain > least]
 
 
-def free_modes(factor: Factor, gram: Array, probes: Probes, rng: np.random.Generator) -> Modes:
+def free_modes(
+    factor: Factor, linear: Linearization, probes: Probes, count: int, rng: np.random.Generator
+) -> Modes:
     """Changes of the solved weights that the equations hardly feel, each of unit size."""
-    jacobian = probes.stacked(len(gram))
+    jacobian = probes.stacked(count)
     candidates = factor.modes(jacobian, MOST_MODES, rng)
     shapes, gains, rotation = linalg.svd(jacobian @ candidates, full_matrices=False)
     kept = gains > 1 / SOFT
     directions = candidates @ (rotation[kept].T / gains[kept])
-    costs = np.sqrt(np.abs(np.sum(directions * (gram @ directions), axis=0)))
+    costs = np.sqrt(np.abs(np.sum(directions * linear.gram_times(directions), axis=0)))
     stiffness = (costs / (5 * FREE)) ** 6
     return Modes(directions, _smooth_prior(shapes[:, kept], probes), stiffness)
 

@@ -3,18 +3,18 @@
 import copy
 import dataclasses
 import functools
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Sequence
 
 import keras
 import numpy as np
 import tensorflow as tf
 
 from ..core.arrays import Array, Tensor, naming, rms
-from ..core.curvature import Linearization
+from ..core.curvature import DenseLinearization
 from ..core.graphs import graph
-from ..derivatives import adapt
+from ..derivatives import Representation, adapt
 from ..derivatives.dense import last_layer
+from ..derivatives.representation import Jets
 from ..expressions import evaluate
 from ..layers.sigma import SigmaNetwork
 from ..likelihoods import Evidential, Gaussian, Likelihood, likelihood_of
@@ -27,8 +27,8 @@ TRAINING_POINTS = 512
 
 def with_own_network(term: Term) -> Term:
     """Its `SigmaNetwork` is a copy if another term or model, which must not change, has it."""
-    network = term.likelihood.network if isinstance(term.likelihood, Likelihood) else None
-    if network is None:
+    likelihood = term.likelihood
+    if not isinstance(likelihood, Likelihood) or (network := likelihood.network) is None:
         return term
     if network.claimed:
         config, kept = network.get_config() | {"name": None}, _is_held(network) and network.built
@@ -37,10 +37,10 @@ def with_own_network(term: Term) -> Term:
             own.build((None, network.body.dense[0].kernel.shape[0]))
             own.set_weights(network.get_weights())
             own.freeze()
-        term = dataclasses.replace(term, likelihood=copy.copy(term.likelihood))
-        term.likelihood.network = network = own
+        likelihood = copy.copy(likelihood)
+        likelihood.network = network = own
     network.claimed = True
-    return term
+    return dataclasses.replace(term, likelihood=likelihood)
 
 
 def make_noises(terms: Sequence[Term], trial: Trial, seed: int) -> list[Noise]:
@@ -142,49 +142,69 @@ class Noise:
         law = self.head(points) if self.head_field else self.shape(points)
         return self.likelihood.loss(misfit, law)
 
-    def shape(self, points: Tensor) -> Tensor:
-        """The network's scale at `(N, d)` points, or ones."""
+    def assign_head(self, weights: Array) -> None:
+        layer = self.head_layer
+        for variable, values in ((layer.kernel, weights[:-1]), (layer.bias, weights[-1])):
+            whole = variable.numpy()
+            whole[..., self.head_columns] = values
+            variable.assign(whole if layer.trainable else variable)
+
+    def shape(self, points: Tensor, weights: Array | None = None) -> Tensor:
+        """The network's scale at `(N, d)` points, or ones; or that for `weights` from `fitted`."""
         points = tf.convert_to_tensor(points, "float64")
         if self.network is None:
             return tf.ones_like(points[:, 0])
-        return tf.cast(self.network(0 * points if self.constant else points)[:, 0], "float64")
+        if weights is None:
+            return tf.cast(self.network(0 * points if self.constant else points)[:, 0], "float64")
+        inputs = tf.transpose(self.domain.to_unit(points))
+        return weights[-1] * self.network.positive(self._exponent(weights[:-1], inputs))
 
     @functools.cached_property
-    def _imitation(self) -> tuple[Any, Any]:
-        """The body's outputs and their Jacobian, as graphs of its weights and inputs."""
+    def _body(self) -> Representation:
         assert self.network is not None
-        adapter = adapt(self.network.body, self.network.body.compute_dtype)
+        return adapt(self.network.body, self.network.body.variable_dtype)
 
-        def forward(weights: Tensor, inputs: Tensor) -> Any:
-            return adapter.forward(tf.cast(weights, adapter.dtype), inputs, ((),), False)
+    def _forward(self, weights: Tensor, inputs: Tensor) -> Jets:
+        weights, inputs = (tf.cast(tensor, self._body.dtype) for tensor in (weights, inputs[None]))
+        return self._body.forward(weights, inputs, ((),), False)
 
-        def slopes(weights: Tensor, inputs: Tensor) -> Tensor:
-            found = forward(weights, inputs)
+    def _exponent(self, weights: Tensor, inputs: Tensor) -> Tensor:
+        return tf.cast(self._forward(weights, inputs).jets[0, 0], "float64")
+
+    @functools.cached_property
+    def _graphs(self) -> tuple[Callable[..., Tensor], Callable[..., Tensor]]:
+        def jacobian(weights: Tensor, inputs: Tensor) -> Tensor:
+            found = self._forward(weights, inputs)
             return tf.cast(tf.concat(found.gradients(tf.ones_like(found.jets)), 0), "float64")
 
-        return graph(lambda *given: tf.cast(forward(*given).jets[0, 0], "float64")), graph(slopes)
+        return graph(self._exponent), graph(jacobian)
 
-    def imitate(self, unit_points: Array, log_scales: Array, within: float) -> None:
-        """Fit the network to `TRAINING_POINTS` values of log sigma, by least squares."""
+    def fitted(
+        self, unit_points: Array, log_scales: Array, within: float, start: Array | None = None
+    ) -> Array:
+        """The weights, and lastly the unit, that fit values of log sigma by least squares."""
         assert self.network is not None
-        body, self.network.axes = self.network.body, list(self.domain.axes.values())
-        adapter = adapt(body, body.compute_dtype)
-        inputs, centre = tf.constant(unit_points.T[None], adapter.dtype), log_scales.mean()
-        self.network.unit.assign(np.exp(centre))
+        inputs, centre = tf.constant(unit_points.T), log_scales.mean()
         targets = np.log(np.maximum(np.exp(log_scales - centre) - self.network.floor, 1e-3))
-        weights, optimizer = tf.cast(adapter.read(), "float64"), LevenbergMarquardt(1e-1)
-        optimizer.build([])
-        values, slopes = self._imitation
+        weights = tf.cast(self._body.read() if start is None else start, "float64")
+        (values, jacobian), optimizer = self._graphs, LevenbergMarquardt(1e-1)
 
         def misfit(step: Tensor) -> Tensor:
             return values(weights + step, inputs) - targets
 
         def block(_: int) -> tuple[Tensor, Tensor]:
-            return values(weights, inputs) - targets, slopes(weights, inputs)
+            return values(weights, inputs) - targets, jacobian(weights, inputs)
 
         for _ in range(50):
-            step, left = optimizer.find_step(Linearization(block, 1, adapter.size), misfit, weights)
+            linear = DenseLinearization(block, 1, self._body.size)
+            step, left = optimizer.find_step(linear, misfit, weights)
             weights = weights if step is None else weights + step
             if step is None or rms(left) < within:
                 break
-        adapter.write(tf.cast(weights, adapter.dtype))
+        return np.append(weights, np.exp(centre))
+
+    def assign(self, weights: Array) -> None:
+        assert self.network is not None
+        self.network.axes = list(self.domain.axes.values())
+        self.network.unit.assign(weights[-1])
+        self._body.write(tf.cast(weights[:-1], self._body.dtype))

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from ..core.arrays import Array
-from ..residuals import Batch, Rows, State
-from ..residuals.system import Objective
+from ..residuals import Rows, State
+from .discretization import Discretization
 
 
 class Probes:
@@ -16,29 +16,34 @@ class Probes:
     """
 
     def __init__(
-        self, objective: Objective, state: State, fields: Sequence[str], points: Array, latent: bool
+        self,
+        discrete: Discretization,
+        state: State,
+        fields: Sequence[str],
+        points: Array,
+        latent: bool,
     ) -> None:
-        trial = objective.trial
+        trial = discrete.trial
         self.fields = [field for field in trial.fields if field in fields]
         self.unit_points = trial.domain.to_unit(points)
-        rows = {objective.field_index[field]: Rows(points) for field in self.fields}
-        values, self._jacobian = Batch(objective.evaluator, rows).dense(state)
+        rows = {discrete.system.field_index[field]: Rows(points) for field in self.fields}
+        values, self._jacobian = discrete.system.batch(rows).dense(state)
         self.values = values.reshape(len(rows), -1)
         self.units = np.ones(len(rows))  # the physical size of one scaled unit
         for row, field in enumerate(self.fields):
             column, unknown = trial.fields.index(field), trial.problem.unknowns.get(field)
             slope = np.ones(len(points))
-            self.units[row] = state.sizes[column]
+            self.units[row] = state.scalars.sizes[column]
             if unknown and unknown.bounded:
                 free, slopes = unknown.unconstrained(self.values[row])
                 if latent:
                     self.values[row], slope = free, slopes
                 else:
                     self.units[row] = np.abs(slopes).mean()
-            self.values[row] = (self.values[row] - state.offsets[column]) / self.units[row]
+            self.values[row] = (self.values[row] - state.scalars.offsets[column]) / self.units[row]
             own = self._jacobian[row * len(points) : (row + 1) * len(points)]
             own *= 1 / (slope[:, None] * self.units[row] * np.sqrt(len(points)))
-            if field in objective.gauges(state):
+            if field in discrete.scaling.gauges:
                 self.values[row] -= self.values[row].mean()
                 own -= own.mean(0)
 

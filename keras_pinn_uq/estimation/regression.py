@@ -7,7 +7,6 @@ the fields' priors) are averaged over, so that doubt about them widens the resul
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Any
 
 import numpy as np
 from scipy import linalg, special
@@ -18,7 +17,10 @@ CORRELATIONS = 1 - np.array(
     [1, 0.75, 0.55, 0.4, 0.28, 0.2, 0.13, 0.08, 0.05, 0.03, 0.015, 7e-3, 3e-3, 1e-3, 3e-4]
 )
 CORRELATED_ODDS = 0.5  # prior odds that a long series is correlated at all
-DOUBT = (7, 14, 24, 60), (1, 6.2, 2, 1)  # pairs of neighbours, and a factor on those odds
+SHORT_RECORD_ODDS = (
+    (7, 14, 24, 60),
+    (1, 6.2, 2, 1),
+)  # pairs of neighbours, and a factor on those odds
 LENGTHS = np.geomspace(4, 0.04, 14)  # in half-axes
 MOST_CANDIDATES = 48
 FEW_MODES = 4
@@ -32,7 +34,7 @@ class Colouring:
     """Noise of standard deviation `scale`, autoregressive where a row `follows` the one before."""
 
     scale: Array
-    follows: Any
+    follows: Array
     correlation: float
 
     def whitened(self, rows: Array) -> Array:
@@ -74,14 +76,14 @@ class Source:
         readings can give no evidence either way, and would always be taken to drift.
         """
         assert self.follows is not None
-        doubt = 1 if self.floor is None else np.interp(self.follows.sum(), *DOUBT)
-        return float(np.log(doubt * CORRELATED_ODDS / (self.correlations() - 1)))
+        inflation = 1 if self.floor is None else np.interp(self.follows.sum(), *SHORT_RECORD_ODDS)
+        return float(np.log(inflation * CORRELATED_ODDS / (self.correlations() - 1)))
 
     def whitened(self, last: Array, correlation: float) -> Iterator[Array]:
         """[design, last], a stretch of rows at a time, since a copy of all might not fit."""
         for start in range(0, len(last), STRETCH):
             rows = slice(max(start - 1, 0), start + STRETCH)
-            follows = None if self.follows is None else self.follows[rows]
+            follows = np.zeros(0, bool) if self.follows is None else self.follows[rows]
             colouring = Colouring(self.scale[rows], follows, correlation)
             yield colouring.whitened(np.column_stack([self.design[rows], last[rows]]))[start > 0 :]
 
@@ -111,7 +113,7 @@ class Prior:
 class Solution:
     mean: Array
     noise: Array  # factors of the covariance due to the readings' noise,
-    rest: Array  # and of the remainder
+    prior: Array  # and of the remainder
     multiples: Array  # of each source's scale
     freedoms: Array  # each source's residual degrees of freedom
     correlations: Array
@@ -120,7 +122,7 @@ class Solution:
 
     @property
     def factor(self) -> Array:
-        return np.hstack([self.noise, self.rest])
+        return np.hstack([self.noise, self.prior])
 
 
 class Regression:
@@ -158,12 +160,16 @@ class Regression:
 
     def response(self, solution: Solution, shifts: Sequence[Array]) -> Array:
         """How the coefficients change when columns `shifts` are added to the leading misfits."""
-        pull = np.zeros((len(self.mean), shifts[0].shape[1]))
+        gradient = np.zeros((len(self.mean), shifts[0].shape[1]))
         for index, (source, shift) in enumerate(zip(self.sources, shifts, strict=False)):
             stretches = source.whitened(shift, solution.correlations[index])
-            product = sum(rows[:, : len(pull)].T @ rows[:, len(pull) :] for rows in stretches)
-            pull -= product / (solution.multiples[index] * widening(solution.freedoms[index])) ** 2
-        return solution.factor @ (solution.factor.T @ pull)
+            product = sum(
+                rows[:, : len(gradient)].T @ rows[:, len(gradient) :] for rows in stretches
+            )
+            gradient -= (
+                product / (solution.multiples[index] * widening(solution.freedoms[index])) ** 2
+            )
+        return solution.factor @ (solution.factor.T @ gradient)
 
     def _fit(self, choice: Choice, near: Solution | None) -> Solution:
         """MacKay's fixed-point updates of the scales, for one choice."""
@@ -232,12 +238,12 @@ class Regression:
                 *(r for r, n in zip(seen, noisy, strict=True) if not n),
             ],
         ]
-        noise, rest = (root @ inverse @ _triangle(np.vstack(rows)).T for rows in parts)
+        noise, prior = (root @ inverse @ _triangle(np.vstack(rows)).T for rows in parts)
         for source, index, (_, log_det) in zip(self.sources, choice[1:], reduced, strict=True):
             evidence += log_det + (source.log_odds() if index else 0)
         correlations = CORRELATIONS[list(choice[1:])]
         mean = self.mean + root @ z
-        return Solution(mean, noise, rest, multiples, freedoms, correlations, amplitudes, evidence)
+        return Solution(mean, noise, prior, multiples, freedoms, correlations, amplitudes, evidence)
 
 
 def widening(freedoms: Array) -> Array:
@@ -261,7 +267,7 @@ def _average(found: dict[Choice, Solution]) -> Solution:
     total = sum(weight for weight, _ in kept)
     mean = sum(weight * solution.mean for weight, solution in kept) / total
     noise = np.vstack([np.sqrt(w / total) * s.noise.T for w, s in kept])
-    rest = np.vstack([np.sqrt(w / total) * np.vstack([s.rest.T, s.mean - mean]) for w, s in kept])
+    prior = np.vstack([np.sqrt(w / total) * np.vstack([s.prior.T, s.mean - mean]) for w, s in kept])
     best = solutions[int(np.argmax(weights))]
-    best.mean, best.noise, best.rest = np.asarray(mean), _triangle(noise).T, _triangle(rest).T
+    best.mean, best.noise, best.prior = np.asarray(mean), _triangle(noise).T, _triangle(prior).T
     return best

@@ -1,16 +1,17 @@
 """The multilayer perceptron, and the default network that widens as it trains."""
 
 import random
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import keras
 import numpy as np
 
-from ..core.arrays import Tensor
+from ..core.arrays import Array, Config, Tensor
 from .options import DenseOptions
 
 MOST_LAYERS = 500
+WIDTHS = 12, 17, 24, 32  # of the default network
 
 
 @keras.saving.register_keras_serializable("keras_pinn_uq")
@@ -38,7 +39,7 @@ class MLP(keras.Layer):
         self,
         hidden: Sequence[int],
         units: int | None = None,
-        activation: Any = "tanh",
+        activation: str | Callable[[Tensor], Tensor] | None = "tanh",
         seed: int | None = None,
         **kwargs: Any,
     ) -> None:
@@ -54,10 +55,10 @@ class MLP(keras.Layer):
         self.units, self.seed = units, seed
         self.activation = keras.activations.get(activation)
 
-    def build(self, input_shape: Sequence[Any]) -> None:
+    def build(self, input_shape: Sequence[int | None]) -> None:
         rng = np.random.default_rng(random.getrandbits(32) if self.seed is None else self.seed)
         self.dense = []
-        inputs = input_shape[-1]
+        inputs = input_shape[-1] or 0
         for index, width in enumerate([*self.hidden, self.units or 1]):
             activation = self.activation if index < len(self.hidden) else None
             options = self.options.for_dense() | {
@@ -72,15 +73,20 @@ class MLP(keras.Layer):
         self.initialize(rng)
 
     def initialize(self, rng: np.random.Generator) -> None:
-        """From `rng`, so that no global random state is involved."""
+        for variable, value in zip(self.weights, self.drawn(rng), strict=True):
+            variable.assign(value)
+
+    def drawn(self, rng: np.random.Generator) -> list[Array]:
+        """Initial weights, from `rng` so that no global random state is involved."""
+        values = []
         for layer in self.dense:
             for name, variable in (("kernel", layer.kernel), ("bias", layer.bias)):
                 if initializer := self.options.initializer(f"{name}_initializer", rng):
-                    variable.assign(initializer(variable.shape, dtype=variable.dtype))
-                elif name == "kernel":
-                    variable.assign(_glorot(rng, *variable.shape))
+                    values.append(np.asarray(initializer(variable.shape, dtype=variable.dtype)))
                 else:
-                    variable.assign(np.zeros(variable.shape))
+                    shape = variable.shape
+                    values.append(_glorot(rng, *shape) if name == "kernel" else np.zeros(shape))
+        return values
 
     def call(self, inputs: Tensor) -> Tensor:
         hidden, direct = keras.ops.split(inputs, [inputs.shape[-1] - self.bypass], -1)
@@ -88,10 +94,10 @@ class MLP(keras.Layer):
             hidden = layer(hidden)
         return self.dense[-1](keras.ops.concatenate([direct, hidden], -1))
 
-    def compute_output_shape(self, input_shape: Sequence[Any]) -> tuple[Any, ...]:
+    def compute_output_shape(self, input_shape: Sequence[int | None]) -> tuple[int | None, ...]:
         return (*input_shape[:-1], self.units or 1)
 
-    def get_config(self) -> dict[str, Any]:
+    def get_config(self) -> Config:
         return super().get_config() | {
             "hidden": list(self.hidden),
             "units": self.units,
@@ -108,8 +114,6 @@ class GrowingMLP(MLP):
     Its variables never change shape, so checkpoints and restored weights work across growth.
     """
 
-    WIDTHS = (12, 17, 24, 32)
-
     def __init__(
         self, hidden: Sequence[int] = (WIDTHS[-1],) * 4, bypass: int = 0, **kwargs: Any
     ) -> None:
@@ -124,43 +128,37 @@ class GrowingMLP(MLP):
             variable.assign(np.zeros(variable.shape, variable.dtype))
         self.grow(rng)
 
-    def is_narrowest(self) -> bool:
-        return int(self.width.numpy()) == self.WIDTHS[0]
+    def grow(self, rng: np.random.Generator) -> None:
+        layers = [layer.get_weights() for layer in self.dense]
+        self.width.assign(widened(layers, int(self.width.numpy()), self.bypass, rng, False))
+        for layer, weights in zip(self.dense, layers, strict=True):
+            layer.set_weights(weights)
 
-    def next_width(self) -> int | None:
-        return next((width for width in self.WIDTHS if width > int(self.width.numpy())), None)
-
-    def shrink_outputs(self, factors: np.ndarray) -> None:
-        for variable in (self.dense[-1].kernel, self.dense[-1].bias):
-            variable.assign(variable.numpy() / factors)
-
-    def grow(self, rng: np.random.Generator, sharp: bool = False) -> None:
-        """Add units with random inputs and no outputs, which leaves the function as it is."""
-        old, new = int(self.width.numpy()), self.next_width()
-        assert new is not None
-        for index, layer in enumerate(self.dense[:-1]):
-            kernel, bias = layer.kernel.numpy(), layer.bias.numpy()
-            inputs = new if index else len(kernel)
-            if index:
-                kernel[:new, old:new] = _glorot(rng, new, new)[:, old:]
-            else:  # first-layer units are spread over the whole box, not all through its centre
-                kernel[:, old:new] = rng.normal(0, 1 / np.sqrt(inputs), (inputs, new - old))
-                bias[old:new] = rng.uniform(-1, 1, new - old)
-                if sharp:
-                    steepness = rng.uniform(2, new / 2, new - old)
-                    kernel[:, old:new] *= steepness
-                    bias[old:new] *= np.linalg.norm(kernel[:, old:new], axis=0)
-            layer.kernel.assign(kernel)
-            layer.bias.assign(bias)
-        if not old:
-            # A small start keeps fields near their offsets, where log(u) and 1/u are finite.
-            kernel = self.dense[-1].kernel.numpy()
-            kernel[self.bypass : self.bypass + new] = 0.1 * _glorot(rng, new, kernel.shape[1])
-            self.dense[-1].kernel.assign(kernel)
-        self.width.assign(new)
-
-    def get_config(self) -> dict[str, Any]:
+    def get_config(self) -> Config:
         return super().get_config() | {"bypass": self.bypass}
+
+
+def widened(
+    layers: list[list[Array]], old: int, bypass: int, rng: np.random.Generator, sharp: bool
+) -> int:
+    """Fill in these kernels and biases up to the next width, which is returned.
+
+    New units have random inputs and no outputs, which leaves the function as it is.
+    """
+    new = next(width for width in WIDTHS if width > old)
+    # First-layer units are spread over the whole box, not all through its centre.
+    kernel, bias = layers[0]
+    kernel[:, old:new] = rng.normal(0, 1 / np.sqrt(len(kernel)), (len(kernel), new - old))
+    bias[old:new] = rng.uniform(-1, 1, new - old)
+    if sharp:
+        kernel[:, old:new] *= rng.uniform(2, new / 2, new - old)
+        bias[old:new] *= np.linalg.norm(kernel[:, old:new], axis=0)
+    for kernel, _ in layers[1:-1]:
+        kernel[:new, old:new] = _glorot(rng, new, new)[:, old:]
+    if not old:  # a small start keeps fields near their offsets, where log(u) and 1/u are finite
+        kernel = layers[-1][0]
+        kernel[bypass : bypass + new] = 0.1 * _glorot(rng, new, kernel.shape[1])
+    return new
 
 
 def _glorot(rng: np.random.Generator, inputs: int, outputs: int) -> np.ndarray:

@@ -8,7 +8,7 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from ..core.arrays import Tensor
+from ..core.arrays import Config, Tensor
 from ..core.axis import Axis
 from .gate import Gate
 from .mlp import MLP
@@ -85,6 +85,10 @@ class SigmaNetwork(keras.Layer):
     def frozen(self) -> bool:
         return self.gate.shut or not self.trainable
 
+    @property
+    def awaits_release(self) -> bool:
+        return self.gate.shut and not self.held_by_user
+
     def freeze(self) -> None:
         """Hold the weights until `unfreeze`, as `trainable = False` would, with no recompiling."""
         self.held_by_user = self.gate.shut = True
@@ -105,8 +109,10 @@ class SigmaNetwork(keras.Layer):
         inputs, weights = tf.cast(inputs, self.variable_dtype), iter(self.gate.read())
         for layer in self.body.dense:
             inputs = layer.activation(keras.ops.matmul(inputs, next(weights)) + next(weights))
-        exponent = keras.ops.minimum(inputs, _LARGEST_EXPONENT)
-        return self.unit * (keras.ops.exp(exponent) + self.floor)
+        return self.unit * self.positive(inputs)
+
+    def positive(self, exponent: Tensor) -> Tensor:
+        return keras.ops.exp(keras.ops.minimum(exponent, _LARGEST_EXPONENT)) + self.floor
 
     def compute_output_spec(self, inputs: keras.KerasTensor) -> keras.KerasTensor:
         return keras.KerasTensor(self.compute_output_shape(inputs.shape), self.variable_dtype)
@@ -114,11 +120,11 @@ class SigmaNetwork(keras.Layer):
     def compute_output_shape(self, input_shape: Sequence[int | None]) -> tuple[int | None, ...]:
         return (*input_shape[:-1], self.units)
 
-    def save_own_variables(self, store: MutableMapping[str, Any]) -> None:
+    def save_own_variables(self, store: MutableMapping[str, Tensor]) -> None:
         store["0"], store["1"] = np.float64(self.held_by_user), self.unit.numpy()
         store["missed"], store["epochs"] = self.gate.missed, np.int64(self.epochs_begun)
 
-    def load_own_variables(self, store: MutableMapping[str, Any]) -> None:
+    def load_own_variables(self, store: MutableMapping[str, Tensor]) -> None:
         self.unit.assign(store["1"])
         scheduled = False
         if "missed" in list(store.keys()):
@@ -128,7 +134,7 @@ class SigmaNetwork(keras.Layer):
         if np.asarray(store["0"]) and not scheduled:
             self.freeze()
 
-    def get_config(self) -> dict[str, Any]:
+    def get_config(self) -> Config:
         own = {
             "hidden": list(self.body.hidden),
             "frozen_epochs": self.frozen_epochs,

@@ -6,25 +6,28 @@ import keras
 import numpy as np
 
 from ..core.private import sublayers
-from ..residuals.system import Objective
+from ..estimation import Discretization
 from ..training.settings import Settings
 
 _SCHEDULES = keras.callbacks.LearningRateScheduler | keras.callbacks.ReduceLROnPlateau
 
 
 def refuse_ignored(
-    objective: Objective, settings: Settings, callbacks: Sequence[keras.callbacks.Callback]
+    discrete: Discretization,
+    settings: Settings,
+    callbacks: Sequence[keras.callbacks.Callback],
+    recipe: bool,
 ) -> None:
-    networks = [(part.network, len(part.features)) for part in objective.trial.parts]
+    networks = [(part.network, len(part.features)) for part in discrete.trial.parts]
     for network, inputs in networks:
         for name in _training_behaviour(network, inputs):
             raise ValueError(
                 f"The network has {name}, which a PINN would not apply: it fits one fixed function "
                 "to the equations. Remove it, or train the network with a PhysicsModel."
             )
-    noises = [noise.network for noise in objective.noises if noise.network is not None]
+    noises = [noise.network for noise in discrete.noises if noise.network is not None]
     # A paper's recipe applies both kinds, and any first-order optimizer applies constraints.
-    for network in [] if settings.plain else [*(network for network, _ in networks), *noises]:
+    for network in [] if recipe else [*(network for network, _ in networks), *noises]:
         constrained = not settings.second_order and network not in noises
         for variable in network.trainable_variables:
             # A noise network's own constraint, which freezes it, wraps the user's.

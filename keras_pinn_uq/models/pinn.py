@@ -1,5 +1,6 @@
 """The Keras model."""
 
+import contextlib
 import copy
 import functools
 import os
@@ -13,29 +14,39 @@ import keras
 import numpy as np
 import pandas as pd
 import tensorflow as tf
+from numpy.typing import ArrayLike
+from tensorflow_probability import distributions as tfd
 
+from ..analysis import Plan, make_plan
 from ..core import memory, replicas
-from ..core.arrays import Array, Tensor, naming
+from ..core.arrays import Array, Config, Name, Points, Tensor, naming
+from ..core.curvature import one_blas_thread
 from ..core.datasets import as_arrays
 from ..core.private import BuiltModel, force_jit_compile
-from ..core.stepping import endless_dataset, minimise_monitored, watches_batches
-from ..exceptions import ConvergenceWarning
+from ..core.stepping import Logs, endless_dataset, minimise_monitored, watches_batches
+from ..distributions import NormalInverseGamma
+from ..exceptions import ConvergenceWarning, NotFiniteError
 from ..optimizers import LevenbergMarquardt
-from ..posteriors.queries import Uncertainty, central_interval, is_traced
+from ..posteriors import Laplace
+from ..posteriors.queries import Uncertainty
 from ..problem import Problem
 from ..problem.points import columns_of
-from ..residuals.networks import choose_networks, narrow_layers
-from ..results import suggest as design
-from ..results.report import Report
+from ..residuals.networks import Networks, choose_networks, narrow_layers
+from ..residuals.state import Scalars
+from ..results.report import Report, build_report
+from ..results.suggest import suggest
 from ..saving import archive, serving
 from ..saving.atomic import replacing
-from ..training.progress import Verdict, store
-from ..training.settings import Settings
-from .engine import Engine, one_blas_thread
+from ..training.cost import memory_needs
+from ..training.policy import Verdict
+from ..training.settings import EPOCHS, Settings
+from .engine import Engine
 from .ignored import refuse_ignored
+from .loop import SolverLoop, Step
 from .progress_line import ProgressLine
+from .recipe import RecipeLoop, check_objectives, is_recipe
 
-EPOCHS = 500
+type Truths = Mapping[Name, ArrayLike] | pd.DataFrame | ArrayLike
 
 
 @keras.saving.register_keras_serializable("keras_pinn_uq")
@@ -49,14 +60,24 @@ class PINN(BuiltModel):
             a small MLP that widens when it needs to.
         seed: fixes the initial weights and every point drawn.
         scale: False leaves the network's inputs and outputs in physical units.
+
+    Example:
+        >>> t = sp.Symbol("t")
+        >>> u, span = sp.Function("u")(t), pq.Box({t: (0, 1)})
+        >>> terms = {"decay": pq.Equation(u.diff(t), -u), "at": pq.Equation(u, 1, span.at(t, 0))}
+        >>> solver = pq.PINN(pq.Problem(span, terms), seed=0)
+        >>> history = solver.fit(verbose=0)
+        >>> solver.predict([1.0])["u"].round(3)
+        array([0.368])
     """
 
     steps_per_execution: int
+    train_function: object
 
     def __init__(
         self,
         problem: Problem | archive.Saved,
-        network: Any = None,
+        network: Networks = None,
         seed: int | None = None,
         scale: bool = True,
         name: str | None = None,
@@ -73,32 +94,27 @@ class PINN(BuiltModel):
         self.problem.terms = dict(problem.terms)
         networks = saved.networks if saved else choose_networks(self.problem, network, self.seed)
         self.networks = list(networks.values())
+        sizes = len(problem.parameters), len(problem.fields), len(problem.fields)
+        scalars = [
+            self.add_weight(
+                name=n, shape=(size,), initializer="zeros", trainable=n == "parameters" and size > 0
+            )
+            for n, size in zip(Scalars._fields, sizes, strict=True)
+        ]
+        plan = saved.plan if saved else Plan() if is_recipe(problem) else make_plan(self.problem)
         self.engine = engine = Engine(
-            self.problem, networks, self.scale, self.seed, saved.plan if saved else None
+            self.problem, networks, Scalars(*scalars), self.scale, self.seed, plan
         )
         engine.loading = saved is not None
         engine.incomplete.update(saved.incomplete if saved else ())
         self.progress = engine.progress
         self.given_layers = [f for f in problem.given.values() if isinstance(f, keras.Layer)]
-        noises = zip(self.problem.terms, engine.objective.noises, strict=True)
+        noises = zip(self.problem.terms, engine.discrete.noises, strict=True)
         self.noise_networks = {name: noise.network for name, noise in noises if noise.network}
-        counts = len(problem.parameters), len(problem.fields), len(problem.fields)
-        engine.trial.scalars += [
-            self.add_weight(name=label, shape=(count,), initializer="zeros", trainable=trainable)
-            for label, count, trainable in zip(
-                ("parameters", "offsets", "sizes"),
-                counts,
-                (counts[0] > 0, False, False),
-                strict=True,
-            )
-        ]
-        scales = engine.objective.initial_scales
-        for variable, values in zip(engine.trial.scalars[1:], scales, strict=True):
-            store(variable, values)
         self.built = True
         self._compile(None)
 
-    def compile(self, optimizer: Any = None, **kwargs: Any) -> None:
+    def compile(self, optimizer: keras.Optimizer | str | None = None, **kwargs: Any) -> None:
         """Choose the optimizer: Levenberg-Marquardt by default, or any of Keras's."""
         for name in ("loss", "loss_weights", "metrics", "weighted_metrics"):
             if kwargs.get(name) is not None:
@@ -106,7 +122,12 @@ class PINN(BuiltModel):
         self._compile(optimizer, **kwargs)
         self._check_precision()
 
-    def _compile(self, optimizer: Any, jit_compile: Any = "auto", **kwargs: Any) -> None:
+    def _compile(
+        self,
+        optimizer: keras.Optimizer | str | None,
+        jit_compile: bool | str = "auto",
+        **kwargs: Any,
+    ) -> None:
         # Keras's "auto" means no XLA on a CPU, which is several times slower here.
         jit_compile = not kwargs.get("run_eagerly") if jit_compile == "auto" else jit_compile
         shared = self.distribute_strategy.num_replicas_in_sync > 1
@@ -115,7 +136,7 @@ class PINN(BuiltModel):
             super().compile(optimizer, jit_compile=jit_compile and not shared, **kwargs)
             self.optimizer.build(self.trainable_variables)
         if shared:  # Keras refuses XLA there for the all-reduce's sake, which we keep out of it
-            force_jit_compile(self, jit_compile)
+            force_jit_compile(self, bool(jit_compile))
 
     def _check_precision(self) -> None:
         if isinstance(self.optimizer, LevenbergMarquardt) and self.engine.trial.dtype != "float64":
@@ -132,14 +153,14 @@ class PINN(BuiltModel):
         *,
         epochs: int | None = None,
         tolerance: float = 1e-4,
-        callbacks: Sequence[Any] | None = None,
-        verbose: Any = "auto",
-        validation_data: Any = None,
+        callbacks: Sequence[keras.callbacks.Callback] | None = None,
+        verbose: int | str = "auto",
+        validation_data: tuple[Points, Truths] | tf.data.Dataset | None = None,
         validation_freq: int = 1,
         steps_per_epoch: int | None = None,
         initial_epoch: int = 0,
         batch_size: int | Mapping[str, int] | None = None,
-    ) -> Any:
+    ) -> keras.callbacks.History:
         """Train until the estimated error meets `tolerance`, or progress stops.
 
         Args:
@@ -155,22 +176,24 @@ class PINN(BuiltModel):
         if x is not None:
             raise TypeError("A PINN takes no `x`: give readings as Observed terms of its Problem.")
         self._check_precision()
-        self.engine.check_complete()
-        loop, second_order = self.engine.loop, isinstance(self.optimizer, LevenbergMarquardt)
+        engine, second_order = self.engine, isinstance(self.optimizer, LevenbergMarquardt)
+        engine.check_complete()
         steps = (10 if second_order else 100) if steps_per_epoch is None else steps_per_epoch
-        plain = self.engine.plain and not second_order
-        loop.settings = Settings(tolerance, second_order, batch_size, steps, plain)
-        loop.settings.check(self.engine.objective)
-        memory.require(self.engine.supervisor.planner.memory_needs(loop.settings))
+        settings = Settings(tolerance, second_order, batch_size, steps)
+        settings.check(engine.discrete.system)
+        if is_recipe(self.problem):
+            check_objectives(engine.discrete, second_order)
+        recipe = is_recipe(self.problem) and not second_order
+        callbacks, together = keras.tree.flatten(callbacks or []), self.steps_per_execution
+        refuse_ignored(engine.discrete, settings, callbacks, recipe)
+        memory.require(memory_needs(engine.discrete, engine.iterate(), settings))
+        loop = (RecipeLoop if recipe else SolverLoop)(engine, settings)
         if isinstance(validation_data, tf.data.Dataset):
             validation_data = as_arrays(validation_data)
         loop.validate = functools.partial(self._validate, validation_data, validation_freq)
         loop.validate(-1)  # bad validation data fails now, not after the first epoch
-        callbacks, together = keras.tree.flatten(callbacks or []), self.steps_per_execution
-        refuse_ignored(self.engine.objective, loop.settings, callbacks)
         minimise_monitored(callbacks)
-        noises = self.noise_networks.values()
-        cap = EPOCHS + max((network.frozen_epochs for network in noises), default=0)
+        cap = EPOCHS + max((n.frozen_epochs for n in self.noise_networks.values()), default=0)
         if together == 1 and not second_order and not any(map(watches_batches, callbacks)):
             self.steps_per_execution = steps
         if self.distribute_strategy.num_replicas_in_sync > 1:
@@ -178,9 +201,9 @@ class PINN(BuiltModel):
                 *callbacks,
                 keras.callbacks.LambdaCallback(on_train_begin=loop.join_workers),
             ]
-        if verbose in ("auto", 1) and not plain:  # Keras would count up to the cap on epochs
+        if verbose in ("auto", 1) and not recipe:  # Keras would count up to the cap on epochs
             callbacks, verbose = [*callbacks, ProgressLine(tolerance)], 0
-        loop.running = True
+        engine.training, engine.failure, self.train_function = True, None, loop.run_step
         try:
             with one_blas_thread():
                 history = super().fit(
@@ -193,14 +216,15 @@ class PINN(BuiltModel):
                     shuffle=False,
                 )
         finally:
-            self.steps_per_execution, loop.running = together, False
-            self._initial_epoch = None  # BackupAndRestore would leave it set for the next fit
-        if not loop.failure:
-            self.engine.write_heads()
-        verdict = self.engine.verdict()
-        ran_out = (
-            epochs is None and verdict == Verdict.UNFINISHED and not (self.stop_training or plain)
+            self.steps_per_execution, self.train_function, engine.training = together, None, False
+            self.resumed_epoch = None  # BackupAndRestore would leave it set for the next fit
+        if not engine.failure:
+            engine.write_heads()
+        verdict, capped = (
+            engine.result().verdict,
+            epochs is not None or self.stop_training or recipe,
         )
+        ran_out = verdict == Verdict.UNFINISHED and not capped
         if verdict >= Verdict.STALLED or ran_out:
             warnings.warn(
                 f"Not converged: {self.report().reason}", ConvergenceWarning, stacklevel=2
@@ -208,11 +232,11 @@ class PINN(BuiltModel):
         return history
 
     def make_train_function(self, force: bool = False) -> None:
-        self.train_function = self.engine.loop.run_step
+        """`fit` has set it."""
 
-    def train_step(self, data: Any) -> dict[str, Any]:
+    def train_step(self, data: Step) -> Logs:
         """One optimizer step on the epoch's points; returns the loss of each equation."""
-        return self.engine.loop.train_step(data)
+        return data()
 
     def call(self, inputs: Tensor) -> dict[str, Tensor]:
         """Each field at `(N, d)` points, as differentiable tensors."""
@@ -223,7 +247,11 @@ class PINN(BuiltModel):
         }
 
     def predict(
-        self, x: Any, batch_size: int | None = None, verbose: Any = 0, steps: int | None = None
+        self,
+        x: Points,
+        batch_size: int | None = None,
+        verbose: int | str = 0,
+        steps: int | None = None,
     ) -> dict[str, Array]:
         """Each field at the points `x`, or at those of a dataset's batches, in physical units."""
         x = as_arrays(x, steps)[0] if isinstance(x, tf.data.Dataset) else x
@@ -233,14 +261,14 @@ class PINN(BuiltModel):
 
     def evaluate(
         self,
-        x: Any = None,
-        y: Any = None,
-        verbose: Any = 0,
+        x: Points | None = None,
+        y: Truths | None = None,
+        verbose: int | str = 0,
         return_dict: bool = False,
         *,
         batch_size: int | None = None,
         steps: int | None = None,
-    ) -> Any:
+    ) -> dict[str, float] | list[float]:
         """The loss and each term's, on fresh points; or the mean squared errors against `y`.
 
         `x` may be a dataset of `(points, y)` batches. No result depends on `batch_size`.
@@ -250,17 +278,17 @@ class PINN(BuiltModel):
         if x is None and y is None:
             residuals = self.report().residuals
             losses = {name: value**2 for name, value in residuals.items()}
-            total = self.engine.assessment().loss
+            total = self.engine.result().assessment.loss
         else:
             losses = self._squared_errors(x, y)
             total = sum(losses.values())
         logs = {"loss": total} | {f"{name}_loss": loss for name, loss in losses.items()}
         return logs if return_dict else list(logs.values())
 
-    def _squared_errors(self, points: Any, truths: Any) -> dict[str, float]:
+    def _squared_errors(self, points: Points | None, truths: Truths | None) -> dict[str, float]:
         columns, fields = columns_of(truths), list(self.problem.fields)
         if columns is None and truths is not None and len(fields) == 1:
-            columns = {fields[0]: truths}
+            columns = columns_of({fields[0]: truths})
         if not columns:
             raise TypeError("Expected true values as a mapping, such as {'u': values}.")
         queries, state, errors = self.engine.queries, self.engine.trial.layout().state(), {}
@@ -272,57 +300,144 @@ class PINN(BuiltModel):
             errors[name] = float(np.mean((predicted - known.values) ** 2))
         return errors
 
-    def _validate(self, data: Any, frequency: int, epoch: int) -> dict[str, float]:
+    def _validate(
+        self, data: tuple[Points, Truths] | None, frequency: int, epoch: int
+    ) -> dict[str, float]:
         if data is None or (epoch + 1) % frequency:
             return {}
         if len(data) != 2:
             raise ValueError("`validation_data` is (points, values): it takes no sample weights.")
-        return {f"val_{k}": v for k, v in self.evaluate(data[0], data[1], 0, True).items()}
+        losses = {f"val_{name}_loss": loss for name, loss in self._squared_errors(*data).items()}
+        return {"val_loss": sum(losses.values())} | losses
 
-    def distribution(self, quantity: Any, points: Any = None, joint: bool = False) -> Any:
-        """A TFP distribution for a field, parameter, expression or term, or a list of them.
+    def distribution(
+        self, quantity: Name | Sequence[Name], points: Points | None = None, joint: bool = False
+    ) -> tfd.Distribution:
+        """The posterior law of a quantity.
 
-        A term stands for a new reading, or for an equation's residual. With `joint`, the points
-        (of each quantity in turn) form one event, and draws are correlated.
+        Args:
+            quantity: a field, parameter, expression or term, or a list of them. A term stands for
+                a new reading, or for an equation's residual.
+            points: where, if it depends on coordinates.
+            joint: whether the points (of each quantity in turn) form one event, with correlations.
+
+        Returns:
+            A TFP distribution, whose batch has the points' shape unless it is `joint`.
+
+        Example:
+            >>> model.distribution("u", {"t": [0.5, 1]}).mean().numpy().round(1)
+            array([0.4, 0.1])
         """
-        return self.engine.distribution(quantity, points, joint)
+        return Laplace(self).distribution(quantity, points, joint)
 
     def interval(
-        self, quantity: Any, points: Any = None, level: float = 0.95
+        self, quantity: Name | Sequence[Name], points: Points | None = None, level: float = 0.95
     ) -> tuple[Array, Array]:
-        """The ends of the central interval that holds the quantity with probability `level`."""
-        return central_interval(
-            self.engine.distribution(quantity, points, False), level, is_traced(points)
-        )
+        """The central interval of `distribution`.
 
-    def uncertainty(self, quantity: Any, points: Any = None) -> Uncertainty:
-        """Standard deviations: `.aleatoric`, due to noise, and `.epistemic`, the rest."""
-        queries = self.engine.queries
-        return queries.uncertainty(queries.parse(quantity, points), self.engine.queried_posterior())
+        Args:
+            quantity, points: as for `distribution`.
+            level: the probability that the interval holds the quantity.
 
-    def evidence(self, term: str, points: Any) -> Any:
-        """An evidential term's `NormalInverseGamma` law, centred on its reading or residual."""
+        Returns:
+            The lower ends and the upper ones.
+
+        Example:
+            >>> np.round(model.interval("k"))
+            array([2., 2.])
+        """
+        return Laplace(self).interval(quantity, points, level)
+
+    def uncertainty(self, quantity: Name, points: Points | None = None) -> Uncertainty:
+        """The band's two parts.
+
+        Args:
+            quantity, points: as for `distribution`.
+
+        Returns:
+            Standard deviations: `.aleatoric`, due to noise, and `.epistemic`, the rest.
+
+        Example:
+            >>> model.uncertainty("sensor", [0.5]).aleatoric.round(2)
+            array([0.02])
+        """
         queries = self.engine.queries
-        return queries.evidence(queries.parse(term, points), self.engine.queried_posterior())
+        return queries.uncertainty(queries.parse(quantity, points), Laplace(self).approximation)
+
+    def evidence(self, term: str, points: Points) -> NormalInverseGamma:
+        """The law of a term whose likelihood is `Evidential`.
+
+        Args:
+            term: its name.
+            points: where.
+
+        Returns:
+            A `NormalInverseGamma`, centred on the term's reading or residual.
+
+        Example:
+            >>> model.evidence("sensor", [0.5]).predictive()  # doctest: +SKIP
+        """
+        queries = self.engine.queries
+        return queries.evidence(queries.parse(term, points), Laplace(self).approximation)
 
     def report(self) -> Report:
-        """Whether the fit converged and why, its errors and residuals, and the parameters."""
-        return self.engine.report()
+        """Whether the fit converged and why, its errors and residuals, and the parameters.
+
+        Returns:
+            A `Report`, which prints as a short table.
+
+        Example:
+            >>> model.report().converged
+            True
+        """
+        return build_report(Laplace(self), self.engine.failure)
 
     def suggest(
-        self, quantity: Any, term: str, candidates: Any, count: int = 1, at: Any = None
+        self,
+        quantity: Name,
+        term: str,
+        candidates: Points,
+        count: int = 1,
+        at: Points | None = None,
     ) -> pd.DataFrame:
-        """The `count` candidate points at which to read `term`, to learn the most of `quantity`.
+        """Where to measure next.
 
-        A quantity that varies is judged at the points `at`, by default over the whole domain.
+        Args:
+            quantity: what to learn the most of.
+            term: the `Observed` term that would be read.
+            candidates: the points at which it could be.
+            count: how many of them to choose.
+            at: where a quantity that varies is judged; by default over the whole domain.
+
+        Returns:
+            The chosen candidates, best first.
+
+        Example:
+            >>> model.suggest("k", "sensor", [0, 0.5, 1])["t"].tolist()
+            [0.5]
         """
-        return design.suggest(self.engine, quantity, term, candidates, count, at)
+        return suggest(Laplace(self), quantity, term, candidates, count, at)
 
     def update(
-        self, term: str, values: Any, at: Any = None, series: Any = None, scale: Any = None
+        self,
+        term: str,
+        values: ArrayLike,
+        at: Points | None = None,
+        series: ArrayLike | None = None,
+        scale: ArrayLike | None = None,
     ) -> None:
-        """Replace a term's readings; the next `fit` goes on from here, with nothing recompiled."""
-        self.engine.update(term, values, at, series, scale)
+        """Replace a term's readings; the next `fit` goes on from here, with nothing recompiled.
+
+        Args:
+            term: the name of an `Observed` term.
+            values, at, series: as for `Observed`. With no `at`, the points stay.
+            scale: the readings' known noise, if the likelihood has one.
+
+        Example:
+            >>> pq.PINN(problem).update("sensor", [0.6, 0.4], at=[0.25, 0.5])
+        """
+        self.engine.replace_term(self.problem.with_readings(term, values, at, series, scale))
+        self.progress.store(self.engine.iterate().for_new_readings())
 
     def save(self, filepath: str | os.PathLike[str], overwrite: bool = True) -> None:
         """Write a `.keras` file with everything in it. If that fails, an earlier file is intact."""
@@ -356,7 +471,7 @@ class PINN(BuiltModel):
     def export(
         self,
         filepath: str | os.PathLike[str],
-        outputs: Mapping[str, Any] | str | None = None,
+        outputs: Mapping[str, Name] | str | None = None,
         format: str = "tf_saved_model",
         verbose: bool | None = None,
     ) -> None:
@@ -365,27 +480,38 @@ class PINN(BuiltModel):
             format, outputs = outputs, {}
         if format != "tf_saved_model":
             raise ValueError(f"A PINN's only `format` is 'tf_saved_model'. Received: {format!r}")
-        serving.export(self.engine, filepath, outputs or {})
+        serving.export(Laplace(self), filepath, outputs or {})
         if verbose:
             print(f"Saved a SavedModel at {filepath}")
 
-    def get_config(self) -> dict[str, Any]:
+    def get_config(self) -> Config:
         own = {"name": self.name, "seed": self.seed, "scale": self.scale}
-        return own | archive.to_config(self.engine)
+        return own | archive.to_config(self.problem, self.engine.networks, self.engine.plan)
 
     @classmethod
-    def from_config(cls, config: Mapping[str, Any], custom_objects: Any = None) -> PINN:
+    def from_config(cls, config: Config) -> PINN:
         saved = archive.from_config(config)
         return cls(saved, seed=config["seed"], scale=config["scale"], name=config["name"])
 
-    def compile_from_config(self, config: dict[str, Any]) -> None:
+    def compile_from_config(self, config: Config) -> None:
         self._compile(**keras.saving.deserialize_keras_object(config))
 
     def save_assets(self, dir_path: str) -> None:
-        self.engine.check_complete()
-        archive.save_arrays(self.engine, dir_path)
+        engine, laplace = self.engine, {}
+        engine.check_complete()
+        # A checkpoint in mid-training does without; its posterior is found again when asked for.
+        if not engine.training:
+            with contextlib.suppress(NotFiniteError):
+                laplace = engine.result().laplace.to_arrays() | {
+                    "digest": np.array(engine.digest())
+                }
+        archive.save_arrays(self.problem, laplace, dir_path)
 
     def load_assets(self, dir_path: str) -> None:
-        if self.engine.loading:  # `load_weights` from another file leaves the readings alone
-            archive.load_arrays(self.engine, dir_path)
-        self.engine.loading = False
+        engine = self.engine
+        if engine.loading:  # `load_weights` from another file leaves the readings alone
+            terms, laplace = archive.load_arrays(self.problem, engine.incomplete, dir_path)
+            for term in terms:
+                engine.replace_term(term)
+            engine.saved_laplace = laplace
+        engine.loading = False

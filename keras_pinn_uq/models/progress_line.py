@@ -2,7 +2,6 @@
 
 import sys
 import time
-from typing import Any
 
 import keras
 
@@ -15,17 +14,17 @@ class ProgressLine(keras.callbacks.Callback):
         self.tolerance, self.start, self.text = tolerance, 0.0, ""
         self.live = sys.stdout.isatty() or "ipykernel" in sys.modules
 
-    def on_train_begin(self, logs: Any = None) -> None:
+    def on_train_begin(self, logs: object = None) -> None:
         self.start = time.perf_counter()
         self._show("Fitting")
 
-    def on_epoch_end(self, epoch: int, logs: Any = None) -> None:
+    def on_epoch_end(self, epoch: int, logs: dict[str, float]) -> None:
         text = f"Fitting: epoch {epoch + 1}, {time.perf_counter() - self.start:.1f} s"
         if "estimated_error" in logs:
             text += f", numerical error {logs['estimated_error']:.1e}"
         self._show(f"{text} (tolerance {self.tolerance:g})")
 
-    def on_train_end(self, logs: Any = None) -> None:
+    def on_train_end(self, logs: object = None) -> None:
         print("" if self.live else self.text, flush=True)
 
     def _show(self, text: str) -> None:

@@ -1,72 +1,80 @@
-"""What posteriors made of refitted copies of a model share."""
+"""What every posterior offers."""
 
-import contextlib
-import dataclasses
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
-from typing import Any
+from collections.abc import Sequence
+from typing import Protocol, runtime_checkable
 
 import numpy as np
+from tensorflow_probability import distributions as tfd
 
-from ..core.arrays import Array
-from ..estimation.laplace import numerical_factor
-from ..models.pinn import PINN
-from ..residuals import State
-from .queries import Query, central_interval, is_traced
+from ..core.arrays import Name, Points, Tensor, check_level
+from ..training.result import Result
+from .queries import Queries, Query, is_traced
 
 
-class Refitted(ABC):
-    """Describes the model as it was when this was made."""
+class Fit(Protocol):
+    queries: Queries
 
-    members: list[State]
+    def result(self) -> Result:
+        """For the present weights and readings."""
 
-    def __init__(self, model: PINN) -> None:
-        if not isinstance(model, PINN):
+
+@runtime_checkable
+class Model(Protocol):
+    """What a posterior needs of a `PINN`."""
+
+    @property
+    def engine(self) -> Fit: ...
+
+
+class Posterior(ABC):
+    """Answers queries with distributions. A new kind implements `describe`.
+
+    Args:
+        model: a fitted `PINN`. The posterior describes it as it is now, and never changes it.
+
+    Attributes:
+        result: the fit, with its assessment and its Laplace approximation.
+        queries: evaluates parsed queries, and their Jacobians, at any state.
+
+    Example:
+        >>> issubclass(pq.posteriors.HMC, pq.posteriors.Posterior)
+        True
+    """
+
+    traceable = False  # whether `describe` is all in TensorFlow's operations
+
+    def __init__(self, model: Model) -> None:
+        if not isinstance(model, Model):
             raise TypeError(f"Expected a fitted PINN. Received: {model!r}")
-        self.model, self.engine, self.queries = model, model.engine, model.engine.queries
-        self.found, self.posterior = self.engine.assessment(), self.engine.posterior()
-        # The part of the band that refitting cannot show: numerical error and free constants.
-        factor, _ = numerical_factor(self.engine.objective, self.found)
-        self.remainder = dataclasses.replace(self.posterior, factor=factor, noisy=0)
+        self.queries, self.result = model.engine.queries, model.engine.result()
 
-    def distribution(self, quantity: Any, points: Any = None, joint: bool = False) -> Any:
+    @abstractmethod
+    def describe(self, queries: Sequence[Query], shape: tuple[int, ...] | None) -> tfd.Distribution:
+        """The law of the queries' values: of batch shape `shape`, or joint if that is None."""
+
+    def distribution(
+        self, quantity: Name | Sequence[Name], points: Points | None = None, joint: bool = False
+    ) -> tfd.Distribution:
         """As `PINN.distribution`."""
-        if is_traced(points):
+        if is_traced(points) and not self.traceable:
             raise TypeError(
                 f"{type(self).__name__} gives no gradients in the points and cannot be traced. "
                 "Give arrays, outside any tf.function; or ask the model itself."
             )
-        return self._distribution(*self.queries.parse_all(quantity, points, joint))
+        return self.describe(*self.queries.parse_all(quantity, points, joint))
 
     def interval(
-        self, quantity: Any, points: Any = None, level: float = 0.95
-    ) -> tuple[Array, Array]:
+        self, quantity: Name | Sequence[Name], points: Points | None = None, level: float = 0.95
+    ) -> tuple[Tensor, Tensor]:
         """As `PINN.interval`."""
-        return central_interval(self.distribution(quantity, points), level)
+        return central_interval(self.distribution(quantity, points), level, is_traced(points))
 
-    @abstractmethod
-    def _distribution(self, queries: Sequence[Query], shape: tuple[int, ...] | None) -> Any:
-        """`shape` is None for a joint distribution."""
 
-    def _member_values(self, queries: Sequence[Query]) -> Array:
-        """`(members, N)`."""
-        values = self.queries.values
-        return np.array([np.hstack([values(q, m).ravel() for q in queries]) for m in self.members])
-
-    @contextlib.contextmanager
-    def _borrowed(self) -> Iterator[None]:
-        """Train the model itself, so that nothing is compiled again, and then put it back."""
-        model, engine = self.model, self.engine
-        variables = [*model.variables, *model.optimizer.variables]
-        values = [variable.value.read_value() for variable in variables]
-        terms, stored = list(engine.problem.terms.values()), engine.stored
-        history = getattr(model, "history", None)
-        try:
-            yield
-        finally:
-            for variable, value in zip(variables, values, strict=True):
-                variable.assign(value)
-            for term in terms:
-                engine.replace_term(term)
-            engine.stored, model.history = stored, history
-            engine.objective.prior_shifts[:] = 0
+def central_interval(
+    law: tfd.Distribution, level: float, traced: bool = False
+) -> tuple[Tensor, Tensor]:
+    check_level(level)
+    # One call each: a list of two probabilities would broadcast against the batch.
+    low, high = (law.quantile(np.float64(0.5 + side * level / 2)) for side in (-1, 1))
+    return (low, high) if traced else (np.asarray(low), np.asarray(high))

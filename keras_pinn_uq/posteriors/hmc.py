@@ -4,33 +4,33 @@ import dataclasses
 import itertools
 import warnings
 from collections.abc import Callable, Sequence
-from typing import Any
 
 import numpy as np
 import tensorflow as tf
 import tensorflow_probability as tfp
 from scipy import linalg
 from scipy.stats import qmc
+from tensorflow_probability import distributions as tfd
 
 from ..core.arrays import Array, Tensor
+from ..core.curvature import one_blas_thread
 from ..core.graphs import quiet
 from ..distributions.draws import Draws
 from ..exceptions import ConvergenceWarning
 from ..likelihoods.density import density
-from ..models.engine import one_blas_thread
-from ..models.pinn import PINN
 from ..optimizers import LevenbergMarquardt
-from ..residuals import Batch, State
-from ..training.second_order import second_order_step
+from ..residuals import State
+from ..training import epochs
+from ..training.second_order import NEAR_DAMPING, Descent
 from ..training.settings import Settings
-from .base import Refitted
+from .base import Model, Posterior
 from .queries import Query, bounds_of
 
-REACH = 3.2  # of the solved members, in the Gauss-Newton posterior's standard deviations
+RADIUS = 3.2  # of the solved members, in the Gauss-Newton posterior's standard deviations
 LEAPFROGS = 6
 
 
-class HMC(Refitted):
+class HMC(Posterior):
     """Samples the parameters, the fields' free modes and the noise scales with TFP's HMC.
 
     Priors and likelihoods are exact. Chains over the weights themselves would have to bend the
@@ -38,16 +38,29 @@ class HMC(Refitted):
     through solutions for a spread of them; its dependence on a field's modes is linear. The
     Gauss-Newton factor whitens the space.
 
+    Args:
+        model: a fitted `PINN`.
+        draws: from each chain.
+        chains: at least 2.
+        warmup: draws that each chain discards first.
+        seed: fixes the chains.
+
+    Example:
+        >>> round(float(pq.posteriors.HMC(model).distribution("k").mean()))
+        2
+
     Attributes:
         r_hat: the largest split R-hat of any coordinate.
         effective_sample_size: the smallest of any coordinate.
     """
 
     def __init__(
-        self, model: PINN, draws: int = 500, chains: int = 4, warmup: int = 200, seed: int = 0
+        self, model: Model, draws: int = 500, chains: int = 4, warmup: int = 200, seed: int = 0
     ) -> None:
         super().__init__(model)
-        found, parameters = self.found, self.engine.problem.parameters
+        self.discrete, self.found = self.result.discrete, self.result.assessment
+        self.remainder = self.result.laplace.numerical_part(self.discrete, self.found)
+        found, parameters = self.found, self.discrete.trial.problem.parameters
         if undetermined := [name for name in found.undetermined if name in parameters]:
             raise ValueError(f"{undetermined} is not determined, so HMC needs a prior for it.")
         if chains < 2 or draws < 4:
@@ -80,18 +93,18 @@ class HMC(Refitted):
     def _whitening(self) -> Array:
         """A square root of the posterior, in which only the leading columns move parameters."""
         found = self.found
-        factor = np.hstack([found.noise, found.rest])
+        factor = np.hstack([found.noise_factor, found.prior_factor])
         if not factor.size:
             return factor
         scaled = factor / (np.linalg.norm(factor, axis=1, keepdims=True) + 1e-300)
         _, sizes, rotation = linalg.svd(scaled, full_matrices=False)
         root = factor @ rotation[sizes > 1e-9 * sizes[0]].T
-        by_parameter = root[found.state.span(-3)]
+        by_parameter = root[found.state.parameter_span]
         return root @ linalg.qr(by_parameter.T)[0] if by_parameter.size else root
 
     def _basis(self, z: Tensor) -> Tensor:
         """Monomials in the coordinates that move the parameters."""
-        z = z[..., : self.count] / REACH
+        z = z[..., : self.count] / RADIUS
         ladder = [tf.ones_like(z), z, z * z, z * z * z]
         ones = tf.ones(tf.shape(z)[:-1], "float64")
         columns = []
@@ -104,38 +117,33 @@ class HMC(Refitted):
 
     def _solve_members(self) -> None:
         """Solve the equations again at a spread of the parameters."""
-        objective, found, planner = (
-            self.engine.objective,
-            self.found,
-            self.engine.supervisor.planner,
-        )
-        self.members = []
-        if len(self.powers) == 1 or not objective.equations:
+        discrete, found = self.discrete, self.found
+        self.members: list[State] = []
+        if len(self.powers) == 1 or not discrete.system.equations:
             return
         count = int(1.5 * len(self.powers)) + 1
         spread = 2 * qmc.Halton(self.count, scramble=False).random(count + 1)[1:] - 1
         self.design = np.zeros((count, self.root.shape[1]))
-        self.design[:, : self.count] = REACH * spread / np.abs(spread).max()
-        rng, status = np.random.default_rng(self.seed), self.engine.progress.read()
-        counts = objective.counts(objective.default_rows(found.state))
+        self.design[:, : self.count] = RADIUS * spread / np.abs(spread).max()
+        system, rng = discrete.system, np.random.default_rng(self.seed)
+        status = dataclasses.replace(
+            self.result.iterate.status, warm_ups=epochs.WARM_UPS, target_loss=0
+        )
+        counts = discrete.sampler.counts(discrete.sampler.default_rows(found.state))
         for z in self.design:
-            with self._borrowed():
-                step = found.pull + self.root @ z
-                rows = objective.draw(found.state, counts, rng)
-                if found.free_fields:
-                    rows |= planner.anchors(found.state, step, Settings(), status)
-                state = planner.jump(found.state, step, Settings(), status)
-                state.layout.write(state.vector)
-                optimizer, batch = LevenbergMarquardt(1e-7), Batch(objective.evaluator, rows)
-                optimizer.build([])
-                for _ in range(30):
-                    losses = second_order_step(objective, optimizer, state, batch, False)
-                    if sum(losses.values()) < 2 * found.loss:
-                        break
-                self.members.append(State(state.layout, state.layout.read(), state.columns))
+            move = discrete, found.state, found.data_step + self.root @ z, Settings(), status
+            rows = discrete.sampler.draw(found.state, counts, rng)
+            rows = rows | (epochs.anchor_rows(*move) if found.free_fields else {})
+            state = epochs.jump(*move)
+            descent = Descent(system, LevenbergMarquardt(NEAR_DAMPING), system.batch(rows), status)
+            for _ in range(30):
+                state = descent.step(state)
+                if sum(descent.losses.values()) < 2 * found.loss:
+                    break
+            self.members.append(state)
 
     def _emulator(self, linear: tuple[Array, Array], solved: Array) -> Callable[[Tensor], Tensor]:
-        """From values and slopes along `[pull, root]`, and the members' values."""
+        """From values and slopes along `[data_step, root]`, and the members' values."""
         centre, slopes = linear[0] + linear[1][:, 0], linear[1][:, 1:]
         if not self.members:
             return lambda z: tf.matmul(z, slopes.T) + centre
@@ -144,7 +152,7 @@ class HMC(Refitted):
 
         def emulate(z: Tensor) -> Tensor:
             # Far beyond the members a polynomial means nothing, so it is held at its last value.
-            inside = tf.clip_by_value(z, -1.3 * REACH, 1.3 * REACH)
+            inside = tf.clip_by_value(z, -1.3 * RADIUS, 1.3 * RADIUS)
             terms = tf.concat([z, self._basis(inside)], -1)
             return tf.matmul(terms, np.vstack([slopes.T, weights])) + centre
 
@@ -152,13 +160,15 @@ class HMC(Refitted):
 
     def _log_density(self) -> tuple[Callable[[Tensor], Tensor], list[int]]:
         """In `[z, whitened log noise scales]`, and the terms whose scales are learned."""
-        objective, found, size = self.engine.objective, self.found, self.root.shape[1]
-        directions = np.column_stack([found.pull, self.root])
-        fits = {i: found.noise_fits[objective.terms[i].name] for i in objective.observed}
-        learned = [i for i in fits if not objective.noises[i].known]
+        discrete, found, size = self.discrete, self.found, self.root.shape[1]
+        directions = np.column_stack([found.data_step, self.root])
+        fits = {
+            i: found.noise_fits[discrete.system.terms[i].name] for i in discrete.system.observed
+        }
+        learned = [i for i in fits if not discrete.noises[i].known]
         emulators = {}
         if fits:
-            batch = objective.readings()
+            batch = discrete.system.batch(discrete.system.reading_rows())
             values, slopes = map(batch.split, batch.along(found.state, directions))
             solved = [batch.split(batch.values(member)) for member in self.members]
             for i in fits:
@@ -173,7 +183,7 @@ class HMC(Refitted):
                 if i in learned:
                     log_scale = point[:, size + learned.index(i)] / np.sqrt(2 * count)
                 noise = -emulators[i](point[:, :size]) / fit.scales / tf.exp(log_scale)[:, None]
-                likelihood = objective.noises[i].likelihood
+                likelihood = discrete.noises[i].likelihood
                 if fit.correlation:
                     carried = fit.correlation * fit.source.follows
                     noise = (noise - tf.roll(noise, 1, 1) * carried) / np.sqrt(1 - carried**2)
@@ -181,8 +191,8 @@ class HMC(Refitted):
                 total -= count * log_scale
             return total
 
-        span, problem = found.state.span(-3), self.engine.problem
-        centres, rows = found.state.parameters + found.pull[span], self.root[span]
+        span, problem = found.state.parameter_span, self.discrete.trial.problem
+        centres, rows = found.state.scalars.parameters + found.data_step[span], self.root[span]
         priors = [(i, problem.unknowns[n]) for i, n in enumerate(problem.parameters)]
         priors = [(i, unknown) for i, unknown in priors if unknown.prior is not None]
 
@@ -237,19 +247,23 @@ class HMC(Refitted):
         flat = found.numpy().reshape(draws * chains, -1) @ root.T
         self.samples = flat[:, :size]
         for column, index in enumerate(learned):
-            count = len(self.engine.objective.readings_of(index).values)
+            count = len(self.discrete.system.readings_of(index).values)
             self.noise_samples[index] = np.exp(flat[:, size + column] / np.sqrt(2 * count))
 
-    def _distribution(self, queries: Sequence[Query], shape: tuple[int, ...] | None) -> Any:
+    def describe(self, queries: Sequence[Query], shape: tuple[int, ...] | None) -> tfd.Distribution:
         found, rng = self.found, np.random.default_rng(self.seed)
-        factor = np.column_stack([found.pull, self.root, self.remainder.factor])
+        factor = np.column_stack([found.data_step, self.root, self.remainder.factor])
         posterior = dataclasses.replace(self.remainder, factor=factor)
         values, slopes, independent = self.queries.projected(queries, posterior)
         values, slopes, independent = map(np.array, (values, slopes, independent))
         bounds = bounds_of(queries)
         free, gain = bounds.invert(values)
         slopes, size = slopes / gain[:, None], 1 + self.root.shape[1]
-        solved = bounds.invert(self._member_values(queries))[0] if self.members else np.zeros(0)
+        solved = (
+            bounds.invert(self.queries.values_at(queries, self.members))[0]
+            if self.members
+            else np.zeros(0)
+        )
         draws = self._emulator((free, slopes[:, :size]), solved)(self.samples).numpy()
         draws += rng.standard_normal((len(draws), slopes.shape[1] - size)) @ slopes[:, size:].T
         draws += rng.normal(0, np.sqrt(independent) / np.abs(gain), draws.shape)
@@ -264,10 +278,10 @@ class HMC(Refitted):
             return np.zeros(shape)
         likelihood, tail = (
             self.queries.noises[query.term].likelihood,
-            self.posterior.laws[query.term, 1],
+            self.result.laplace.laws[query.term, 1],
         )
         noise = likelihood.standard(tail).sample(shape, seed=rng.integers(2**31, size=2)).numpy()
-        scale = np.sqrt(self.queries.noise(query.term, query.points, self.posterior))
+        scale = np.sqrt(self.queries.noise(query.term, query.points, self.result.laplace))
         scale = scale / density(likelihood, tail).deviation
         return noise * scale * np.reshape(self.noise_samples.get(query.term, 1.0), (-1, 1))
 

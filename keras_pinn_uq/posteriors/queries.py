@@ -5,31 +5,29 @@ import warnings
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import keras
 import numpy as np
 import sympy as sp
 import tensorflow as tf
-import tensorflow_probability as tfp
 from sympy.core.function import AppliedUndef
+from tensorflow_probability import distributions as tfd
 
-from ..core.arrays import Array, Tensor, check_level, naming
+from ..core.arrays import Array, Name, Points, Tensor, naming
 from ..core.private import could_possibly_record
 from ..distributions import Bounded, NormalInverseGamma
 from ..distributions.bounds import Bounds
 from ..distributions.joint_normal import JointNormal
-from ..estimation.laplace import Posterior
+from ..estimation.laplace import LaplaceApproximation
+from ..estimation.noise import Noise
 from ..exceptions import ExtrapolationWarning
 from ..expressions import lower, name_of, symbol
 from ..likelihoods.density import density
 from ..problem.formulas import Formula
 from ..problem.points import tensor_points
-from ..residuals import Batch, Evaluator, Rows, State
+from ..residuals import Batch, Evaluator, Rows, State, Trial
 from ..residuals.evaluator import Slopes
-from ..residuals.system import Objective
-
-tfd = tfp.distributions
 
 VALUE_BLOCK, SLOPE_BLOCK = 16384, 1024
 COMPILED_POINTS = 200_000
@@ -47,7 +45,7 @@ class Uncertainty(NamedTuple):
 class Quantity:
     formula: Formula
     term: int | None  # its index, if the quantity is a term
-    bounds: tuple[Any, Any] = UNBOUNDED
+    bounds: tuple[Tensor, Tensor] = UNBOUNDED
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -64,8 +62,8 @@ class Query(Quantity):
 
 
 class Queries:
-    def __init__(self, objective: Objective) -> None:
-        trial, self.noises = objective.trial, objective.noises
+    def __init__(self, trial: Trial, noises: Sequence[Noise]) -> None:
+        self.noises = noises
         self.trial, self.problem, self.domain = trial, trial.problem, trial.domain
         self._formula = functools.lru_cache(maxsize=64)(self.problem.formula)
         self._evaluator = functools.lru_cache(maxsize=64)(functools.partial(Evaluator, trial))
@@ -73,7 +71,7 @@ class Queries:
     def evaluator(self, formula: Formula, compiled: bool = False) -> Evaluator:
         return self._evaluator((formula,), compiled)
 
-    def resolve(self, quantity: Any) -> Quantity:
+    def resolve(self, quantity: Name) -> Quantity:
         problem = self.problem
         with naming(f"Query {quantity!r}"):
             if isinstance(quantity, str | sp.Symbol | sp.FunctionClass):
@@ -96,7 +94,7 @@ class Queries:
                 self._formula(expression), None, unknown.bounds if unknown else UNBOUNDED
             )
 
-    def parse(self, quantity: Any, points: Any) -> Query:
+    def parse(self, quantity: Name, points: Points | None) -> Query:
         if not is_traced(points):
             return self._parse_arrays(quantity, points)
         if tf.executing_eagerly():
@@ -109,7 +107,7 @@ class Queries:
         distances = self.domain.outside(located) * bool(needed)
         return Query(**vars(found), points=located, shape=shape, distances=distances)
 
-    def _parse_arrays(self, quantity: Any, points: Any) -> Query:
+    def _parse_arrays(self, quantity: Name, points: Points | None) -> Query:
         found = self.resolve(quantity)
         needed = self.problem.coordinates_of(found.formula)
         with naming(f"Query {quantity!r}"):
@@ -124,7 +122,7 @@ class Queries:
                 f"{outside.sum()} of {outside.size} points are outside the domain, such as "
                 f"{self.domain.describe(located[np.argmax(outside)])}. No equation holds there.",
                 ExtrapolationWarning,
-                skip_file_prefixes=(str(Path(__file__).parent),),
+                skip_file_prefixes=(str(Path(__file__).parents[1]),),
             )
         return Query(**vars(found), points=located, shape=shape, distances=distances)
 
@@ -154,29 +152,33 @@ class Queries:
                     piece = slice(start, start + SLOPE_BLOCK)
                     yield query.points[piece], query.distances[piece], batch.slopes(state, block)
 
+    def values_at(self, queries: Sequence[Query], states: Sequence[State]) -> Array:
+        """`(states, N)`."""
+        return np.array([np.hstack([self.values(q, s).ravel() for q in queries]) for s in states])
+
     def traced_slopes(self, quantity: Quantity, points: Tensor, state: State) -> Slopes:
         """In TensorFlow's operations alone, with the weights as constants."""
         evaluator, vector = self.evaluator(quantity.formula), tf.constant(state.vector.numpy())
         columns = tf.constant(state.columns, "int32")
         return evaluator.slopes(state.layout, vector, evaluator.block(points), columns)
 
-    def head(self, term: int, points: Tensor, posterior: Posterior) -> Tensor | None:
+    def head(self, term: int, points: Tensor, laplace: LaplaceApproximation) -> Tensor | None:
         """`(N, 4)`, if the term's law is that of its network's evidential head."""
         noise, points = self.noises[term], tf.convert_to_tensor(points)
-        if term in posterior.heads:
-            weights, unit = posterior.heads[term]
+        if term in laplace.heads:
+            weights, unit = laplace.heads[term]
             return noise.head(points, weights) * np.array([1, 1, 1, unit])
         return noise.head(points) if noise.head_field and noise.likelihood.objective else None
 
-    def noise(self, term: int | None, points: Tensor, posterior: Posterior) -> Tensor:
+    def noise(self, term: int | None, points: Tensor, laplace: LaplaceApproximation) -> Tensor:
         """A term's noise variance."""
         if term is None:
             return tf.zeros_like(points[:, 0])
-        noise, (multiple, tail) = self.noises[term], posterior.laws[term]
-        if (head := self.head(term, points, posterior)) is not None:
+        noise, (multiple, tail) = self.noises[term], laplace.laws[term]
+        if (head := self.head(term, points, laplace)) is not None:
             return NormalInverseGamma.from_output(head).aleatoric_variance()[:, 0]
         ratio = density(noise.likelihood, tail).deviation ** 2 if noise.likelihood.tails else 1.0
-        return ratio * tf.square(multiple * noise.shape(points))
+        return ratio * tf.square(multiple * noise.shape(points, laplace.scales.get(term)))
 
     def split_block(
         self,
@@ -184,19 +186,21 @@ class Queries:
         points: Tensor,
         distances: Tensor,
         slopes: Slopes,
-        posterior: Posterior,
+        laplace: LaplaceApproximation,
     ) -> tuple[Tensor, Tensor, Tensor]:
         """The value, and its aleatoric and epistemic variances."""
-        noise, rest = posterior.variances(slopes, distances)
+        noise, other = laplace.variances(slopes, distances)
         if quantity.term is None:
-            return slopes.values, noise, rest
-        return slopes.values, self.noise(quantity.term, points, posterior), noise + rest
+            return slopes.values, noise, other
+        return slopes.values, self.noise(quantity.term, points, laplace), noise + other
 
-    def law(self, quantity: Quantity, value: Tensor, variance: Tensor, posterior: Posterior) -> Any:
+    def law(
+        self, quantity: Quantity, value: Tensor, variance: Tensor, laplace: LaplaceApproximation
+    ) -> tfd.Distribution:
         """A term's own noise law, widened to `variance`; anything else is normal in its bounds."""
         deviation, term = tf.maximum(tf.sqrt(variance), 1e-150), quantity.term
         if term is not None and self.noises[term].likelihood.tails:
-            likelihood, tail = self.noises[term].likelihood, posterior.laws[term, 1]
+            likelihood, tail = self.noises[term].likelihood, laplace.laws[term, 1]
             return likelihood.predictive(
                 value, deviation / density(likelihood, tail).deviation, tail
             )
@@ -205,34 +209,36 @@ class Queries:
         centre, slope = Bounds(*quantity.bounds).invert(value)
         return Bounded(tfd.Normal(centre, deviation / slope), *quantity.bounds)
 
-    def evidential(self, term: int, points: Tensor, epistemic: Tensor, posterior: Posterior) -> Any:
+    def evidential(
+        self, term: int, points: Tensor, epistemic: Tensor, laplace: LaplaceApproximation
+    ) -> Sequence[Tensor]:
         """nu, alpha and beta."""
-        if (head := self.head(term, points, posterior)) is not None:
+        if (head := self.head(term, points, laplace)) is not None:
             return tf.unstack(head, 4, axis=1)[1:]
-        aleatoric, alpha = self.noise(term, points, posterior), posterior.laws[term, 1] / 2
+        aleatoric, alpha = self.noise(term, points, laplace), laplace.laws[term, 1] / 2
         return aleatoric / (epistemic + 1e-300), alpha + 0 * aleatoric, aleatoric * (alpha - 1)
 
-    def split(self, query: Query, posterior: Posterior) -> Tensor:
+    def split(self, query: Query, laplace: LaplaceApproximation) -> Tensor:
         """`(3, N)`: the value, and its aleatoric and epistemic variances."""
-        blocks = self.slopes(query, posterior.state)
-        found = [tf.stack(self.split_block(query, *block, posterior)) for block in blocks]
+        blocks = self.slopes(query, laplace.state)
+        found = [tf.stack(self.split_block(query, *block, laplace)) for block in blocks]
         return tf.concat([np.zeros((3, 0)), *found], 1)
 
-    def uncertainty(self, query: Query, posterior: Posterior) -> Uncertainty:
-        return Uncertainty(
-            *map(query.result, tf.unstack(tf.sqrt(self.split(query, posterior)[1:])))
-        )
+    def uncertainty(self, query: Query, laplace: LaplaceApproximation) -> Uncertainty:
+        return Uncertainty(*map(query.result, tf.unstack(tf.sqrt(self.split(query, laplace)[1:]))))
 
-    def evidence(self, query: Query, posterior: Posterior) -> NormalInverseGamma:
+    def evidence(self, query: Query, laplace: LaplaceApproximation) -> NormalInverseGamma:
         if query.term is None or not self.noises[query.term].evidential:
             pairs = zip(self.problem.terms, self.noises, strict=True)
             names = [name for name, noise in pairs if noise.evidential]
             raise ValueError(f"Expected a term with the likelihood Evidential. They are: {names}")
-        values, _, epistemic = tf.unstack(self.split(query, posterior))
-        others = self.evidential(query.term, query.points, epistemic, posterior)
+        values, _, epistemic = tf.unstack(self.split(query, laplace))
+        others = self.evidential(query.term, query.points, epistemic, laplace)
         return NormalInverseGamma(*map(query.result, (values, *others)))
 
-    def parse_all(self, quantity: Any, points: Any, joint: bool) -> tuple[list[Query], Any]:
+    def parse_all(
+        self, quantity: Name, points: Points | None, joint: bool
+    ) -> tuple[list[Query], tuple[int, ...] | None]:
         """One quantity or a list of them, and the batch shape; that is None if `joint`."""
         several = isinstance(quantity, Sequence) and not isinstance(quantity, str)
         queries = [self.parse(each, points) for each in (quantity if several else [quantity])]
@@ -241,12 +247,12 @@ class Queries:
         shape = (len(queries), *queries[0].shape) if several else queries[0].shape
         return queries, None if joint else shape
 
-    def projected(self, queries: Sequence[Query], posterior: Posterior) -> list[Tensor]:
+    def projected(self, queries: Sequence[Query], laplace: LaplaceApproximation) -> list[Tensor]:
         """The values, their covariance factor, and their further independent variance."""
         blocks = [
-            (slopes.values, *posterior.project(slopes, distances))
+            (slopes.values, *laplace.project(slopes, distances))
             for query in queries
-            for _, distances, slopes in self.slopes(query, posterior.state)
+            for _, distances, slopes in self.slopes(query, laplace.state)
         ]
         return [tf.concat(list(part), 0) for part in zip(*blocks, strict=True)]
 
@@ -254,14 +260,14 @@ class Queries:
         self,
         queries: Sequence[Query],
         shape: tuple[int, ...] | None,
-        posterior: Posterior,
+        laplace: LaplaceApproximation,
         values: Array | None = None,
         extra: Array | None = None,
-    ) -> Any:
+    ) -> tfd.Distribution:
         """The distribution; optionally about other `values`, with `extra` columns in its factor."""
         ends = np.array([query.bounds for query in queries]).T
         if shape is not None:
-            parts = tf.concat([self.split(query, posterior) for query in queries], 1)
+            parts = tf.concat([self.split(query, laplace) for query in queries], 1)
             own, aleatoric, epistemic = tf.unstack(parts)
             variances = aleatoric + epistemic + (0 if extra is None else np.sum(extra**2, 1))
             quantity: Quantity = queries[0]
@@ -271,10 +277,10 @@ class Queries:
             values, variances = (
                 tf.reshape(v, shape) for v in (own if values is None else values, variances)
             )
-            return self.law(quantity, values, variances, posterior)
-        own, factor, independent = self.projected(queries, posterior)
+            return self.law(quantity, values, variances, laplace)
+        own, factor, independent = self.projected(queries, laplace)
         factor = factor if extra is None else tf.concat([factor, extra], 1)
-        independent += tf.concat([self.noise(q.term, q.points, posterior) for q in queries], 0)
+        independent += tf.concat([self.noise(q.term, q.points, laplace) for q in queries], 0)
         independent += 1e-14 * tf.reduce_sum(factor**2, 1) + 1e-300  # keeps the density defined
         bounds = bounds_of(queries)
         centres, slopes = bounds.invert(own if values is None else tf.constant(values))
@@ -282,7 +288,7 @@ class Queries:
         return Bounded(law, bounds.low, bounds.high) if np.isfinite(ends).any() else law
 
 
-def is_traced(points: Any) -> bool:
+def is_traced(points: Points | None) -> bool:
     """Whether a query is part of a graph, or a tape may be following its points."""
     tensors = tf.Tensor | tf.Variable | keras.Variable
     return not tf.executing_eagerly() or (
@@ -294,10 +300,3 @@ def bounds_of(queries: Sequence[Query]) -> Bounds:
     """With an entry for each point of each query."""
     ends = [tf.zeros_like(query.points[:, :1]) + np.array(query.bounds) for query in queries]
     return Bounds(*tf.unstack(tf.concat(ends, 0), 2, axis=1))
-
-
-def central_interval(law: Any, level: float, traced: bool = False) -> tuple[Tensor, Tensor]:
-    check_level(level)
-    # One call each: a list of two probabilities would broadcast against the batch.
-    low, high = (law.quantile(np.float64(0.5 + side * level / 2)) for side in (-1, 1))
-    return (low, high) if traced else (np.asarray(low), np.asarray(high))

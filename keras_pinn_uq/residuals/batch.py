@@ -9,7 +9,7 @@ import tensorflow as tf
 
 from ..core import replicas
 from ..core.arrays import Array, Tensor
-from ..core.curvature import Linearization
+from ..core.curvature import DenseLinearization, Linearization
 from .evaluator import SIGN_DRAWS, Block, Evaluator, Slopes
 from .state import State
 
@@ -60,7 +60,7 @@ class Batch:
         return self.evaluator.traced(self.evaluator.slopes, state.layout, *arguments)
 
     def linearize(self, state: State, count: int) -> Linearization:
-        return Linearization(functools.partial(self.slopes, state), len(self.blocks), count)
+        return DenseLinearization(functools.partial(self.slopes, state), len(self.blocks), count)
 
     def along(self, state: State, directions: Array) -> tuple[Array, Array]:
         """The rows, and their `(rows, k)` derivatives along `(directions, k)`."""

@@ -1,8 +1,8 @@
 """The one place where formulas are evaluated on the networks."""
 
 import itertools
-from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable, Hashable, Sequence
+from typing import NamedTuple
 
 import numpy as np
 import sympy as sp
@@ -10,11 +10,11 @@ import tensorflow as tf
 
 from ..core.arrays import Tensor
 from ..core.graphs import trace
-from ..derivatives import Adapter, Channel, DenseAdapter, closure
+from ..derivatives import Channel, DenseAdapter, Representation, closure
 from ..derivatives.layerwise import Shares, total
 from ..expressions import evaluate, symbol
 from ..problem.formulas import Formula
-from .given import given_value
+from ..problem.given_values import given_value
 from .networks import internal_symbol
 from .state import Layout
 from .structure import mergeable
@@ -51,7 +51,7 @@ class Evaluator:
         self.coordinates = tuple(symbol(name) for name in trial.domain.axes)
         self.sites: dict[Slot, dict[int, Site]] = {}
         self.reads: list[dict[sp.Expr, Slot]] = []
-        needed: list[set[Any]] = [set() for _ in trial.parts]
+        needed: list[set[Channel]] = [set() for _ in trial.parts]
         for index, formula in enumerate(formulas):
             own: dict[tuple[int, Site], Slot] = {}
             self.reads.append({})
@@ -62,9 +62,11 @@ class Evaluator:
                 self.reads[index][atom] = slot
                 needed[part].update(c for _, c in trial.jets_in(trial.physical(atom)))
         self.channels = [closure(channels) for channels in needed]
-        self._traced: dict[tuple[Any, ...], Any] = {}
+        self._traced: dict[Hashable, Callable[..., Tensor]] = {}
 
-    def traced(self, method: Callable[..., Any], layout: Layout | None, *arguments: Any) -> Any:
+    def traced(
+        self, method: Callable[..., Tensor], layout: Layout | None, *arguments: Tensor
+    ) -> Tensor:
         """Call a method as a graph, traced once per layout."""
         key = method.__name__, layout, arguments[1].points.shape if self.compiled and layout else 0
         if key not in self._traced:
@@ -75,7 +77,7 @@ class Evaluator:
                 points = tf.TensorSpec([arguments[1].points.shape[0], None], "float64")
                 specs = (specs[0], Block(points, specs[1].counts, row, row), *specs[2:])
 
-            def flat(*tensors: Tensor) -> Any:
+            def flat(*tensors: Tensor) -> Tensor:
                 return method(layout, *tf.nest.pack_sequence_as(specs, tensors))
 
             self._traced[key] = trace(flat, tf.nest.flatten(specs))
@@ -83,7 +85,7 @@ class Evaluator:
 
     def jets_per_row(self, layout: Layout) -> int:
         """How many numbers the networks' layers hold for each row."""
-        return sum(len(self.channels[part]) * layout.adapters[part].units for part, _ in self.sites)
+        return sum(len(self.channels[part]) * layout.parts[part].units for part, _ in self.sites)
 
     def block(self, points: Tensor) -> Block:
         """`(n, d)` points for an evaluator of one formula, within a graph."""
@@ -97,13 +99,13 @@ class Evaluator:
         shares = self._shares(scalars, sizes, block) if merge else {}
         jets = {}
         for slot in self.sites:
-            adapter, own = layout.adapters[slot[0]], shares.get(slot)
-            arguments = self._arguments(adapter, slot, weights, block)
-            if own and isinstance(adapter, DenseAdapter):
-                own = {channel: tf.cast(share, adapter.dtype) for channel, share in own.items()}
-                outputs = adapter.merged_jets(*arguments, own)
+            network, own = layout.parts[slot[0]], shares.get(slot)
+            arguments = self._arguments(network, slot, weights, block)
+            if own and isinstance(network, DenseAdapter):
+                own = {channel: tf.cast(share, network.dtype) for channel, share in own.items()}
+                outputs = network.merged_jets(*arguments, own)
             else:
-                outputs = adapter.forward(*arguments, self.compiled).jets
+                outputs = network.forward(*arguments, self.compiled).jets
             jets[slot] = self._jets(slot[0], outputs, offsets, sizes)
         return self._pointwise(jets, scalars, sizes, block)
 
@@ -111,38 +113,38 @@ class Evaluator:
         *weights, parameters, offsets, sizes = tf.split(vector, layout.sizes)
         passes, jets = {}, {}
         for slot in self.sites:
-            adapter = layout.adapters[slot[0]]
-            arguments = self._arguments(adapter, slot, weights, block)
-            passes[slot] = adapter.forward(*arguments, self.compiled)
+            network = layout.parts[slot[0]]
+            arguments = self._arguments(network, slot, weights, block)
+            passes[slot] = network.forward(*arguments, self.compiled)
             jets[slot] = self._jets(slot[0], passes[slot].jets, offsets, sizes)
         scalars = self._per_point(parameters, offsets, block)
         values, cotangents, by_scalar = self._differentiate(jets, scalars, sizes, block)
 
-        def pulled(part: int, chosen: Tensor | None) -> list[Tensor]:
+        def jacobian_of(part: int, chosen: Tensor | None) -> list[Tensor]:
             """Bands of the Jacobian, which are joined only once."""
-            adapter = layout.adapters[part]
+            network = layout.parts[part]
             found = [
                 passes[slot].gradients(
-                    tf.cast(self._for_network(part, cotangents[slot], sizes), adapter.dtype), chosen
+                    tf.cast(self._for_network(part, cotangents[slot], sizes), network.dtype), chosen
                 )
                 for slot in self.sites
-                if slot[0] == part and adapter.size
+                if slot[0] == part and network.size
             ]
             bands = [tf.cast(total(band), "float64") for band in zip(*found, strict=True)]
-            empty = [adapter.size if chosen is None else chosen.shape[0], tf.size(values)]
+            empty = [network.size if chosen is None else chosen.shape[0], tf.size(values)]
             return bands or [tf.zeros(empty, "float64")]
 
-        def pulled_at_columns(part: int) -> Tensor:
+        def jacobian_at_columns(part: int) -> Tensor:
             """Zero at those of the other networks."""
             own = columns - sum(layout.sizes[:part])
             inside = tf.clip_by_value(own, 0, layout.sizes[part] - 1)
-            return pulled(part, inside)[0] * tf.cast(own == inside, "float64")[:, None]
+            return jacobian_of(part, inside)[0] * tf.cast(own == inside, "float64")[:, None]
 
         thinned = layout.solved_parts if columns.shape[0] < layout.solved else 0
-        pieces = [b for part in range(thinned, len(layout.adapters)) for b in pulled(part, None)]
+        pieces = [b for part in range(thinned, len(layout.parts)) for b in jacobian_of(part, None)]
         if thinned:
             pieces.insert(
-                0, tf.add_n([pulled_at_columns(p) for p in range(thinned) if layout.sizes[p]])
+                0, tf.add_n([jacobian_at_columns(p) for p in range(thinned) if layout.sizes[p]])
             )
         jacobian = tf.concat([*pieces, tf.stack(by_scalar)], 0)
         return Slopes(values, jacobian, self._sensitivity(cotangents, values))
@@ -157,7 +159,7 @@ class Evaluator:
         parameters, offsets, sizes = tf.split(scalars, [len(self.trial.parameters), fields, fields])
         rng, count, jets = np.random.default_rng(0), tf.size(block.weights), {}
         for slot in self.sites:
-            own = tf.gather(amplitudes, self._columns(slot[0]))
+            own = tf.gather(amplitudes, self.trial.columns(slot[0]))
             signs = np.tile(
                 [1.0, -1.0], (len(self.channels[slot[0]]), own.shape[0], SIGN_DRAWS // 2)
             )
@@ -178,9 +180,6 @@ class Evaluator:
     def _site(self, atom: sp.Expr) -> Site:
         moved = dict(zip(self.trial.problem.fields[atom.name], atom.args, strict=True))
         return tuple(moved.get(coordinate.name, coordinate) for coordinate in self.coordinates)
-
-    def _columns(self, part: int) -> list[int]:
-        return [self.trial.fields.index(field) for field in self.trial.parts[part].fields]
 
     def _per_point(self, parameters: Tensor, offsets: Tensor, block: Block) -> list[Tensor]:
         """A copy of each scalar for each point, so that one backward pass gives every row."""
@@ -215,14 +214,14 @@ class Evaluator:
         return tf.ensure_shape(inputs, [None, None, block.weights.shape[0]])
 
     def _arguments(
-        self, adapter: Adapter, slot: Slot, weights: Any, block: Block
+        self, network: Representation, slot: Slot, weights: Sequence[Tensor], block: Block
     ) -> tuple[Tensor, Tensor, tuple[Channel, ...]]:
         own, inputs = weights[slot[0]], self._inputs(slot, block)
-        return tf.cast(own, adapter.dtype), tf.cast(inputs, adapter.dtype), self.channels[slot[0]]
+        return tf.cast(own, network.dtype), tf.cast(inputs, network.dtype), self.channels[slot[0]]
 
     def _jets(self, part: int, outputs: Tensor, offsets: Tensor, sizes: Tensor) -> Tensor:
         """A network's outputs as the scaled fields."""
-        jets, columns = tf.cast(outputs, "float64"), self._columns(part)
+        jets, columns = tf.cast(outputs, "float64"), self.trial.columns(part)
         jets = jets[:, : len(columns)] if self.trial.parts[part].outputs > len(columns) else jets
         if not self.trial.parts[part].scaled:
             is_value = np.eye(len(self.channels[part]), 1)[..., None]
@@ -236,7 +235,9 @@ class Evaluator:
         }
         if not any(merged.values()):
             return {}
-        shapes = {s: [len(self.channels[s[0]]), len(self._columns(s[0])), 1] for s in self.sites}
+        shapes = {
+            s: [len(self.channels[s[0]]), len(self.trial.columns(s[0])), 1] for s in self.sites
+        }
         ones = tf.ones_like(block.weights)
         jets = {slot: tf.zeros(shape, "float64") * ones for slot, shape in shapes.items()}
         slopes = self._differentiate(jets, scalars, sizes, block._replace(weights=ones))[1]
@@ -252,10 +253,10 @@ class Evaluator:
         """Divide by the sizes where a network works in physical units."""
         if self.trial.parts[part].scaled:
             return tensor
-        return tensor / tf.gather(sizes, self._columns(part))[:, None]
+        return tensor / tf.gather(sizes, self.trial.columns(part))[:, None]
 
     def _for_network(self, part: int, cotangent: Tensor, sizes: Tensor) -> Tensor:
-        unused = self.trial.parts[part].outputs - len(self._columns(part))
+        unused = self.trial.parts[part].outputs - len(self.trial.columns(part))
         cotangent = self._unscaled(part, cotangent, sizes)
         return tf.pad(cotangent, [(0, 0), (0, unused), (0, 0)]) if unused else cotangent
 
@@ -270,8 +271,10 @@ class Evaluator:
     def _sensitivity(self, cotangents: dict[Slot, Tensor], like: Tensor) -> Tensor:
         totals = [tf.zeros_like(like)] * len(self.trial.fields)
         for (part, _), cotangent in cotangents.items():
-            squares = tf.unstack(tf.reduce_sum(tf.square(cotangent), 0), len(self._columns(part)))
-            for column, square in zip(self._columns(part), squares, strict=True):
+            squares = tf.unstack(
+                tf.reduce_sum(tf.square(cotangent), 0), len(self.trial.columns(part))
+            )
+            for column, square in zip(self.trial.columns(part), squares, strict=True):
                 totals[column] += square
         return tf.stack(totals)
 

@@ -2,13 +2,12 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import keras
 import numpy as np
 import sympy as sp
 
-from ..core.arrays import naming
+from ..core.arrays import Name, naming
 from ..core.private import sublayers
 from ..derivatives.dense import last_layer, refuse_piecewise_linear
 from ..expressions import name_of, symbol
@@ -16,12 +15,14 @@ from ..layers import MLP, NormalInverseGamma, Spectral
 from ..layers.mlp import GrowingMLP
 from ..problem import Problem
 
+type Networks = keras.Layer | Mapping[Name, keras.Layer] | None
+
 
 @dataclass(frozen=True)
 class Part:
     """One network. It is `inferred` if readings set its weights, and not the equations."""
 
-    network: Any
+    network: keras.Layer
     fields: tuple[str, ...]
     features: tuple[sp.Expr, ...]
     outputs: int  # four for each field if the network ends in NormalInverseGamma
@@ -34,18 +35,20 @@ def unit_symbol(coordinate: str) -> sp.Symbol:
     return internal_symbol("unit", coordinate)
 
 
-def internal_symbol(*name: Any) -> sp.Symbol:
+def internal_symbol(*name: object) -> sp.Symbol:
     """Users' symbols are made `real`, so none can equal this one."""
     return sp.Symbol(repr(name), finite=True)
 
 
-def choose_networks(problem: Problem, network: Any, seed: int) -> dict[tuple[str, ...], Any]:
+def choose_networks(
+    problem: Problem, network: Networks, seed: int
+) -> dict[tuple[str, ...], keras.Layer]:
     """The user's networks and our defaults, keyed by the fields of their columns."""
     undriven = undriven_fields(problem)
     groups: dict[frozenset[str], list[str]] = {}
     for field, coordinates in problem.fields.items():
         groups.setdefault(frozenset(coordinates), []).append(field)
-    chosen: dict[tuple[str, ...], Any] = {}
+    chosen: dict[tuple[str, ...], keras.Layer] = {}
     if isinstance(network, Mapping):
         for key, given in network.items():
             if name_of(key) not in problem.fields:
@@ -99,7 +102,7 @@ def undriven_fields(problem: Problem) -> set[str]:
 def build_part(
     problem: Problem,
     fields: tuple[str, ...],
-    network: Any,
+    network: keras.Layer,
     scale: bool,
     extra: Sequence[sp.Expr],
     added: Sequence[sp.Expr],
@@ -130,7 +133,7 @@ def build_part(
             f"of {list(own)}, and two for a periodic one."
         )
     if isinstance(network, MLP | Spectral) and not network.built:
-        network.build((None, len(features)))
+        network.build((1, len(features)))
     output = network(np.zeros((2, len(features))))
     outputs = len(fields) * (4 if isinstance(last_layer(network), NormalInverseGamma) else 1)
     if getattr(output, "shape", None) != (2, outputs):
@@ -146,12 +149,12 @@ def build_part(
     return Part(network, fields, tuple(features), outputs, scaled, undriven)
 
 
-def float_type(network: Any) -> str:
+def float_type(network: keras.Layer) -> str:
     """The narrowest float type in which any layer computes; a model's own policy is no guide."""
     return "float32" if narrow_layers(network) else "float64"
 
 
-def narrow_layers(network: Any) -> list[str]:
+def narrow_layers(network: keras.Layer) -> list[str]:
     """The names of the inputs and layers that compute in less than float64."""
     layers = [layer for layer in sublayers(network) if not sublayers(layer)[1:]]
     types = [(x.name, x.dtype) for x in getattr(network, "inputs", None) or ()]

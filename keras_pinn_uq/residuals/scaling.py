@@ -1,16 +1,49 @@
 """Offsets and sizes of the fields, and divisors of the residuals, from the problem alone."""
 
+import functools
 import warnings
 from collections.abc import Mapping
-from typing import Any
 
 import numpy as np
+import sympy as sp
 
 from ..core.arrays import Array
-from . import Batch, Evaluator, Rows, Trial
+from .batch import BLOCK, Batch, Rows
+from .state import State
+from .structure import is_uniform
+from .system import System
+from .trial import Trial
+
+GENERIC = 0.3  # an unconstrained value off the start, which may be a zero that erases a term
 
 
-def divisors(batch: Batch, scalars: Array) -> dict[int, Array]:
+class Scaling:
+    def __init__(self, system: System) -> None:
+        self.system, trial, rng = system, system.trial, np.random.default_rng(0)
+        self._uniform = [is_uniform(trial, formula) for formula in system.evaluator.formulas]
+        count = max(BLOCK // len(system.terms), 64)
+        self.survey = {i: Rows(region.sample(count, rng)) for i, region in system.regions.items()}
+        self.survey |= system.reading_rows(count)
+        self.initial = _find_scales(system.batch(self.survey), np.zeros(len(trial.parameters)))
+
+    @functools.cached_property
+    def gauges(self) -> list[str]:
+        """The fields that the terms fix only up to a constant."""
+        trial, (offsets, sizes) = self.system.trial, self.initial
+        scalars = np.r_[np.full(len(trial.parameters), GENERIC), offsets, sizes]
+        found = self.system.batch(self.survey).at_random_jets(scalars, np.ones(len(sizes)))
+        by_offset = found.jacobian[len(trial.parameters) :] * sizes[:, None, None]
+        felt = np.abs(by_offset) > 1e-12 * np.sqrt(found.sensitivity)
+        return [field for field, row in zip(trial.fields, felt, strict=True) if not row.any()]
+
+    def divisors(self, state: State, points: Mapping[int, Array]) -> dict[int, Array]:
+        rows = {i: Rows(p[:1] if self._uniform[i] else p) for i, p in points.items()}
+        size = min(sum(len(row.points) for row in rows.values()), BLOCK)
+        found = _divisors(Batch(self.system.evaluator, rows, size), np.concatenate(state.scalars))
+        return {index: d * np.ones(len(points[index])) for index, d in found.items()}
+
+
+def _divisors(batch: Batch, scalars: Array) -> dict[int, Array]:
     """Each row's typical size: the norm of its gradient in the scaled fields and their jets.
 
     It is taken at fixed random jets. At the live ones, steep regions would be ignored.
@@ -31,10 +64,9 @@ def divisors(batch: Batch, scalars: Array) -> dict[int, Array]:
     return result
 
 
-def find_scales(evaluator: Evaluator, rows: Mapping[int, Rows], parameters: Array) -> Array:
+def _find_scales(batch: Batch, parameters: Array) -> Array:
     """`(2, fields)`: the constants that best satisfy the terms, and how far they fall short."""
-    trial = evaluator.trial
-    batch = Batch(evaluator, rows)
+    trial = batch.evaluator.trial
     count = len(trial.fields)
     offsets, sizes = np.zeros(count), np.ones(count)
     free_offset, free_size = np.ones(count, bool), np.ones(count, bool)
@@ -52,7 +84,7 @@ def find_scales(evaluator: Evaluator, rows: Mapping[int, Rows], parameters: Arra
 
     for _ in range(12):
         scalars = np.concatenate([parameters, offsets, sizes])
-        norms = np.concatenate([d * np.sqrt(len(d)) for d in divisors(batch, scalars).values()])
+        norms = np.concatenate([d * np.sqrt(len(d)) for d in _divisors(batch, scalars).values()])
         flat = batch.at_random_jets(scalars, np.zeros(count))
         misfit = (flat.values[:, 0] - targets) / norms
         design = flat.jacobian[len(parameters) :, :, 0].T * sizes * free_offset / norms[:, None]
@@ -73,15 +105,6 @@ def find_scales(evaluator: Evaluator, rows: Mapping[int, Rows], parameters: Arra
     return np.stack([offsets, sizes])
 
 
-def find_gauges(evaluator: Evaluator, rows: Mapping[int, Rows], scalars: Array) -> list[str]:
-    """The fields that the terms fix only up to a constant."""
-    trial, count = evaluator.trial, len(evaluator.trial.fields)
-    found = Batch(evaluator, rows).at_random_jets(scalars, np.ones(count))
-    by_offset = found.jacobian[len(trial.parameters) :] * scalars[-count:, None, None]
-    felt = np.abs(by_offset) > 1e-12 * np.sqrt(found.sensitivity)
-    return [field for field, row in zip(trial.fields, felt, strict=True) if not row.any()]
-
-
 def _sizes(
     batch: Batch, targets: Array, parameters: Array, offsets: Array, sizes: Array, free: Array
 ) -> Array:
@@ -89,7 +112,7 @@ def _sizes(
     scalars = np.concatenate([parameters, offsets, sizes])
     sensitivity = _mean(batch.at_random_jets(scalars, np.ones(len(sizes))).sensitivity, -1)
 
-    def needed(column: Any, current: Array, amplitudes: Array) -> dict[int, float]:
+    def needed(column: np.integer, current: Array, amplitudes: Array) -> dict[int, float]:
         """By term, the size at which this field could cancel what the others leave."""
         values = batch.at_random_jets(np.concatenate([parameters, offsets, current]), amplitudes)
         with np.errstate(all="ignore"):
@@ -125,7 +148,7 @@ def _is_coefficient(trial: Trial, field: str) -> bool:
     if not trial.parts[trial.part_of[field]].inferred:
         return False
     for term in trial.problem.terms.values():
-        expression: Any = getattr(term.formula, "expression", None)
+        expression: sp.Expr = getattr(term.formula, "expression", None)
         for atom in term.formula.atoms if expression is not None and term.region else ():
             others = [
                 other for other in term.formula.atoms if other.name in {*trial.fields} - {field}

@@ -1,57 +1,64 @@
 """Everything that a residual depends on, as one float64 vector."""
 
+import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 import tensorflow as tf
 
 from ..core.arrays import Array, Tensor
 from ..core.graphs import graph
-from ..derivatives import Adapter
+from ..derivatives import Representation
 
 # Past this many weights, second-order work uses a random subset of SUBSET of them.
 MAX_DENSE = 3500
 SUBSET = 2048
 
 
+class Scalars(NamedTuple):
+    """The blocks that follow the weights: as Keras variables, or as their values."""
+
+    parameters: Tensor  # unconstrained
+    offsets: Tensor  # a field is offset + size * its scaled value
+    sizes: Tensor
+
+
 class Layout:
-    """The order of the vector: each network's weights, parameters, offsets, sizes.
+    """The order of the vector: each representation's weights, and then the `Scalars`.
 
     The first `solved` entries are weights that the equations determine.
     """
 
-    def __init__(self, adapters: Sequence[Adapter], solved: int, scalars: Sequence[Any]) -> None:
-        self.adapters, self.solved_parts, self.scalars = adapters, solved, scalars
-        self.sizes = [a.size for a in adapters] + [int(v.shape[0]) for v in scalars]
-        self.solved = sum(self.sizes[:solved])
-        self.fields = self.sizes[-1]
-        self.size = sum(self.sizes)
+    def __init__(self, parts: Sequence[Representation], solved: int, scalars: Scalars) -> None:
+        self.parts, self.solved_parts, self.scalars = parts, solved, scalars
+        self.sizes = [part.size for part in parts] + [int(v.shape[0]) for v in scalars]
+        self.solved, self.size = sum(self.sizes[:solved]), sum(self.sizes)
         self.read = graph(self.gather)
         self.write = graph(self._scatter)
 
     def gather(self) -> Tensor:
-        pieces = [tf.cast(adapter.read(), "float64") for adapter in self.adapters]
+        pieces = [tf.cast(part.read(), "float64") for part in self.parts]
         return tf.concat([*pieces, *(variable.value for variable in self.scalars)], 0)
 
     def _scatter(self, vector: Tensor) -> None:
         pieces = tf.split(vector, self.sizes)
-        for adapter, piece in zip(self.adapters, pieces, strict=False):
-            adapter.write(tf.cast(piece, adapter.dtype))
-        for variable, piece in zip(self.scalars, pieces[len(self.adapters) :], strict=True):
+        for part, piece in zip(self.parts, pieces, strict=False):
+            part.write(tf.cast(piece, part.dtype))
+        for variable, piece in zip(self.scalars, pieces[len(self.parts) :], strict=True):
             variable.assign(piece)
 
-    def state(self, rng: np.random.Generator | None = None) -> State:
-        """The present values. `rng` picks the subset of a large network."""
+    def state(self, rng: np.random.Generator | None = None, vector: Tensor = None) -> State:
+        """By default, the variables' values. `rng` picks the subset of a large network."""
         columns = np.arange(self.solved)
         if self.solved > MAX_DENSE:
             columns = self._subset(rng or np.random.default_rng(0))
-        return State(self, self.read(), columns)
+        return State(self, self.read() if vector is None else vector, columns)
 
     def _subset(self, rng: np.random.Generator) -> Array:
         """Small variables, such as biases and the outer layers, whole; large ones thinned."""
-        sizes = [size for a in self.adapters[: self.solved_parts] for size in a.variable_sizes]
+        sizes = [size for part in self.parts[: self.solved_parts] for size in part.variable_sizes]
         keys = rng.random(self.solved) * np.repeat(sizes, sizes)
         return np.sort(np.argpartition(keys, SUBSET)[:SUBSET])
 
@@ -73,29 +80,33 @@ class State:
 
     @property
     def directions(self) -> Array:
-        rest = np.arange(self.layout.solved, self.layout.size - self.layout.fields)
-        return np.concatenate([self.columns, rest])
+        end = self.layout.size - self.layout.scalars.sizes.shape[0]
+        return np.concatenate([self.columns, np.arange(self.layout.solved, end)])
 
-    def span(self, piece: int) -> slice:
-        """The directions of an inferred part, by its index; of parameters, -3; offsets, -2."""
-        ends = np.cumsum([0, *self.layout.sizes]) - self.layout.solved + self.solved
-        piece %= len(self.layout.sizes)
-        return slice(int(ends[piece]), int(ends[piece + 1]))
-
-    @property
-    def parameters(self) -> Array:
-        return self._scalars(-3)
+    def span(self, part: int) -> slice:
+        """Among the directions, those of an inferred part."""
+        start = sum(self.layout.sizes[:part]) - self.layout.solved + self.solved
+        return slice(start, start + self.layout.sizes[part])
 
     @property
-    def offsets(self) -> Array:
-        return self._scalars(-2)
+    def parameter_span(self) -> slice:
+        return self.span(len(self.layout.parts))
 
     @property
-    def sizes(self) -> Array:
-        return self._scalars(-1)
+    def offset_span(self) -> slice:
+        return self.span(len(self.layout.parts) + 1)
 
-    def _scalars(self, piece: int) -> Array:
-        return np.split(np.asarray(self.vector), np.cumsum(self.layout.sizes)[:-1])[piece].copy()
+    @property
+    def weights(self) -> list[Array]:
+        """Of each representation."""
+        return self._blocks()[: len(self.layout.parts)]
+
+    @property
+    def scalars(self) -> Scalars:
+        return Scalars(*self._blocks()[len(self.layout.parts) :])
+
+    def _blocks(self) -> list[Array]:
+        return np.split(np.array(self.vector), [*itertools.accumulate(self.layout.sizes[:-1])])
 
     def moved(self, step: Tensor) -> State:
         """After a step along the leading directions."""

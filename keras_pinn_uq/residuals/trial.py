@@ -1,59 +1,67 @@
 """The trial solution: fields in physical units, as functions of the networks' scaled outputs."""
 
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Hashable, Mapping, Sequence
 
+import keras
 import numpy as np
 import sympy as sp
+import tensorflow as tf
 
-from ..core.arrays import Tensor, naming
-from ..derivatives import Channel, adapt
+from ..analysis import Plan
+from ..core.arrays import Array, Tensor, naming
+from ..derivatives import Channel, Representation, adapt
 from ..expressions import symbol
 from ..expressions.lowering import check_operations
 from ..problem import Problem
 from .networks import build_part, float_type, internal_symbol, unit_symbol
-from .state import Layout
+from .state import Layout, Scalars, State
 
 
 class Trial:
-    """Networks are differentiated in the unit coordinates; SymPy supplies the chain rule.
-
-    `scalars` holds the variables for the unconstrained parameters, the offsets and the sizes.
-    """
+    """Networks are differentiated in the unit coordinates; SymPy supplies the chain rule."""
 
     def __init__(
         self,
         problem: Problem,
-        networks: Mapping[tuple[str, ...], Any],
+        networks: Mapping[tuple[str, ...], keras.Layer],
+        scalars: Scalars,
         scale: bool,
-        exact_parts: Mapping[str, sp.Expr] | None = None,
-        features: Sequence[sp.Expr] = (),
-        added: Sequence[sp.Expr] = (),
+        plan: Plan,
     ) -> None:
         self.problem, self.domain = problem, problem.domain
         parts = [
-            build_part(problem, own, net, scale, features, added) for own, net in networks.items()
+            build_part(problem, own, net, scale, plan.features, plan.added)
+            for own, net in networks.items()
         ]
         self.parts = sorted(parts, key=lambda part: part.inferred)
-        self.exact_parts = dict(exact_parts or {})  # added to the fields
+        self.exact_parts = plan.exact_parts  # added to the fields
         self.ansatz_names = {s.name for form in problem.ansatz.values() for s in form.free_symbols}
         self.fields = list(problem.fields)
         self.parameters = problem.parameters
         self.part_of = {f: index for index, part in enumerate(self.parts) for f in part.fields}
         self.dtype = min(float_type(part.network) for part in self.parts)
-        self.scalars: list[Any] = []
+        self.scalars = scalars
         self._jets: dict[sp.Symbol, tuple[str, Channel]] = {}
         self._physical: dict[tuple[str, Channel], sp.Expr] = {}
-        self._layouts: dict[tuple[Any, ...], Layout] = {}
+        self._layouts: dict[Hashable, Layout] = {}
 
-    def layout(self) -> Layout:
-        """The layout for the networks' present widths and trainable layers."""
-        adapters = [adapt(part.network, float_type(part.network)) for part in self.parts]
-        key = tuple(adapter.signature for adapter in adapters)
+    def layout(self, parts: Sequence[Representation] = ()) -> Layout:
+        """By default, for the networks' present widths and trainable layers."""
+        parts = parts or [adapt(part.network, float_type(part.network)) for part in self.parts]
+        key = tuple(part.signature for part in parts)
         if key not in self._layouts:
             solved = sum(not part.inferred for part in self.parts)
-            self._layouts[key] = Layout(adapters, solved, self.scalars)
+            self._layouts[key] = Layout(parts, solved, self.scalars)
         return self._layouts[key]
+
+    def state_of(self, parts: Sequence[tuple[Representation, Array]], scalars: Scalars) -> State:
+        representations, weights = zip(*parts, strict=True)
+        vector = tf.constant(np.concatenate([*weights, *scalars]))
+        return self.layout(representations).state(vector=vector)
+
+    def columns(self, part: int) -> list[int]:
+        """Where its fields stand among all."""
+        return [self.fields.index(field) for field in self.parts[part].fields]
 
     def coordinates(self, columns: Sequence[Tensor]) -> dict[sp.Basic, Tensor]:
         """The tensors for the coordinates' symbols, physical and unit."""

@@ -1,13 +1,15 @@
 """What a fit achieved, in words and numbers."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
 
-from ..estimation import Assessment
-from ..residuals.system import Objective
-from ..training.progress import Verdict
+from ..estimation import Assessment, Discretization
+from ..exceptions import NotFiniteError
+from ..posteriors import Laplace
+from ..posteriors.base import central_interval
+from ..training.policy import Verdict
 from .diagnostics import flags
 
 
@@ -64,51 +66,56 @@ def _table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
     return "\n".join(lines) if rows else ""
 
 
-def build_report(
-    objective: Objective,
-    found: Assessment,
-    verdict: Verdict,
-    tolerance: float,
-    failure: str | None,
-    errors: Mapping[str, float],
-    parameters: Mapping[str, tuple[float, float, float]],
-) -> Report:
-    terms = {term.name: term for term in objective.terms}
+def build_report(posterior: Laplace, failure: str | None) -> Report:
+    """`failure` says what was not finite in the last fit, if anything was."""
+    result, problem = posterior.result, posterior.queries.problem
+    discrete, tolerance = result.discrete, result.iterate.status.tolerance
+    try:
+        errors, found, verdict = result.laplace.errors, result.assessment, result.verdict
+    except NotFiniteError as error:
+        reason = _explain(Verdict.NOT_FINITE, None, tolerance, failure or str(error))
+        return Report(False, reason, dict.fromkeys(problem.fields, np.inf))
+    parameters = {}
+    for name in problem.parameters:
+        law = posterior.distribution(name)
+        low, high = central_interval(law, 0.95)
+        parameters[name] = float(law.quantile(np.float64(0.5))), float(low), float(high)
+    terms = {term.name: term for term in discrete.system.terms}
     residuals = {name: float(np.sqrt(loss)) for name, loss in found.losses.items()}
-    misfits = objective.outer_losses(found.state)
+    misfits = discrete.outer_losses(found.state)
     residuals |= {name: float(np.sqrt(loss)) for name, loss in misfits.items()}
     missing = {n: t.readings.missing for n, t in terms.items() if t.readings and t.readings.missing}
-    gauges = objective.gauges(found.state)
+    gauges = discrete.scaling.gauges
     notes = [f"'{name}': {count} empty readings were left out." for name, count in missing.items()]
     notes += [
         f"'{name}' is fixed only up to a constant: it is judged without that constant, and "
         "its band is wide. Its differences and derivatives are determined."
         for name in gauges
     ]
-    for index in objective.observed:
-        name, readings = objective.terms[index].name, objective.readings_of(index)
-        unit_points = objective.trial.domain.to_unit(readings.points)
-        likelihood, fit = objective.noises[index].likelihood, found.noise_fits[name]
+    for index in discrete.system.observed:
+        name, readings = discrete.system.terms[index].name, discrete.system.readings_of(index)
+        unit_points = discrete.trial.domain.to_unit(readings.points)
+        likelihood, fit = discrete.noises[index].likelihood, found.noise_fits[name]
         notes += [f"'{name}': {flag}" for flag in flags(readings, unit_points, likelihood, fit)]
-    for index in () if verdict.converged else objective.equations:
-        if spots := objective.narrow_features(found.state, index):
+    for index in () if verdict.converged else discrete.system.equations:
+        if spots := discrete.sampler.narrow_features(found.state, index):
             notes.append(
-                f"'{objective.terms[index].name}' has a very narrow feature at "
-                f"{objective.trial.domain.describe(spots.centres[0])}, which a network may be too "
+                f"'{discrete.system.terms[index].name}' has a very narrow feature at "
+                f"{discrete.trial.domain.describe(spots.centres[0])}, which a network may be too "
                 "smooth to follow. If its width does not matter, widen it and keep its integral."
             )
-    reason = explain(verdict, found, tolerance, failure)
+    reason = _explain(verdict, found, tolerance, failure)
     if found.undetermined and verdict != Verdict.UNDETERMINED:
-        reason += " " + _undetermined(objective, found)
+        reason += " " + _undetermined(discrete, found)
     if gauges:
         reason += f" A constant in {gauges} is not determined."
     return Report(
         converged=verdict.converged,
         reason=reason,
-        estimated_error=dict(errors),
+        estimated_error=dict(zip(problem.fields, errors.tolist(), strict=True)),
         numerical_error={name: float(error) for name, error in found.numerical_error.items()},
         residuals={name: residuals[name] for name in terms},
-        parameters=dict(parameters),
+        parameters=parameters,
         noise={name: fit.deviation for name, fit in found.noise_fits.items()},
         correlation={name: fit.correlation for name, fit in found.noise_fits.items()},
         missing=missing,
@@ -117,7 +124,7 @@ def build_report(
     )
 
 
-def explain(
+def _explain(
     verdict: Verdict, found: Assessment | None, tolerance: float, failure: str | None
 ) -> str:
     if verdict == Verdict.NOT_FINITE or found is None:
@@ -139,8 +146,8 @@ def explain(
     }[verdict]
 
 
-def _undetermined(objective: Objective, found: Assessment) -> str:
-    parameters = [name for name in found.undetermined if name in objective.trial.parameters]
+def _undetermined(discrete: Discretization, found: Assessment) -> str:
+    parameters = [name for name in found.undetermined if name in discrete.trial.parameters]
     if len(parameters) > 1:
         return (
             f"However, {found.undetermined} are not determined: at most a combination of them is."

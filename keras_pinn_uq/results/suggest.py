@@ -1,21 +1,20 @@
 """Where to measure next."""
 
-from typing import Any
-
 import numpy as np
 import pandas as pd
 
-from ..models.engine import Engine
+from ..core.arrays import Name, Points
+from ..posteriors import Laplace
 from ..problem.points import index_of
 
 TARGET_POINTS = 256
 
 
 def suggest(
-    engine: Engine, quantity: Any, term: str, candidates: Any, count: int, at: Any
+    laplace: Laplace, quantity: Name, term: str, candidates: Points, count: int, at: Points | None
 ) -> pd.DataFrame:
     """Greedily, the candidates whose readings would remove the most of a quantity's variance."""
-    queries, problem, posterior = engine.queries, engine.problem, engine.posterior()
+    queries, problem, posterior = laplace.queries, laplace.queries.problem, laplace.approximation
     if term not in problem.terms or problem.terms[term].readings is None:
         raise ValueError(f"'{term}' is not an Observed term of the model.")
     offered = queries.parse(term, candidates)
@@ -29,7 +28,7 @@ def suggest(
     # Several quantities count alike, whatever their units.
     targets = np.vstack([block / (np.linalg.norm(block) + 1e-300) for block in blocks])
     targets = np.asarray(np.linalg.qr(targets, mode="r"))
-    _, design, noise = queries.projected([offered], posterior)
+    _, design, noise = map(np.array, queries.projected([offered], posterior))
     noise += np.asarray(queries.noise(offered.term, offered.points, posterior))
     chosen: list[int] = []
     for _ in range(count):

@@ -1,20 +1,18 @@
 """A model's configuration, and the arrays that are stored beside it."""
 
-import contextlib
 import dataclasses
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import keras
 import numpy as np
 
 from ..analysis import Clock, Plan
-from ..estimation.laplace import Posterior
-from ..exceptions import NotFiniteError
+from ..core.arrays import Array, Config
 from ..expressions.tree import from_tree, to_tree
-from ..models.engine import Engine
 from ..problem import Problem
+from ..problem.problem import Term
 from .keras_objects import object_from_config, object_to_config
 from .limits import check_size
 from .problem import (
@@ -33,29 +31,31 @@ class Saved(NamedTuple):
     """What a file fixes, so that a later release's defaults cannot change what weights mean."""
 
     problem: Problem
-    networks: dict[tuple[str, ...], Any]
+    networks: dict[tuple[str, ...], keras.Layer]
     plan: Plan  # its terms are among the problem's
     incomplete: list[str]  # terms whose readings are still to come from the arrays
 
 
-def to_config(engine: Engine) -> dict[str, Any]:
+def to_config(
+    problem: Problem, networks: Mapping[tuple[str, ...], keras.Layer], plan: Plan
+) -> Config:
     config = {
         "format": FORMAT_VERSION,
-        "problem": problem_to_config(engine.problem),
+        "problem": problem_to_config(problem),
         "networks": [
             [list(fields), object_to_config(network, f"The network for {list(fields)}")]
-            for fields, network in engine.networks.items()
+            for fields, network in networks.items()
         ],
-        "exact_parts": [[field, to_tree(part)] for field, part in engine.plan.exact_parts.items()],
-        "features": [to_tree(feature) for feature in engine.plan.features],
-        "added": [to_tree(function) for function in engine.plan.added],
-        "clock": engine.plan.clock and [engine.plan.clock.name, engine.plan.clock.onsets],
+        "exact_parts": [[field, to_tree(part)] for field, part in plan.exact_parts.items()],
+        "features": [to_tree(feature) for feature in plan.features],
+        "added": [to_tree(function) for function in plan.added],
+        "clock": plan.clock and [plan.clock.name, plan.clock.onsets],
     }
     check_size(config)
     return config
 
 
-def from_config(config: Mapping[str, Any]) -> Saved:
+def from_config(config: Config) -> Saved:
     version = config.get("format")
     if not isinstance(version, int) or not 1 <= version <= FORMAT_VERSION:
         raise ValueError(
@@ -89,29 +89,27 @@ def from_config(config: Mapping[str, Any]) -> Saved:
         raise ValueError(f"The model's configuration is damaged: {error!r}") from None
 
 
-def save_arrays(engine: Engine, folder: str) -> None:
-    arrays: dict[str, Any] = {}
-    for index, term in enumerate(engine.problem.terms.values()):
+def save_arrays(problem: Problem, laplace: Mapping[str, Array], folder: str) -> None:
+    arrays: Config = {f"posterior.{name}": array for name, array in laplace.items()}
+    for index, term in enumerate(problem.terms.values()):
         if term.readings is not None and len(term.readings.values) > INLINE:
             columns = readings_to_arrays(term.readings)
             arrays |= {f"{index}.{name}": column for name, column in columns.items()}
-    # A checkpoint in mid-training does without; its posterior is found again when asked for.
-    if not engine.loop.running:
-        with contextlib.suppress(NotFiniteError):
-            posterior = engine.posterior().to_arrays() | {"digest": np.array(engine.digest())}
-            arrays |= {f"posterior.{name}": array for name, array in posterior.items()}
     np.savez(Path(folder, ARRAYS), **arrays)
 
 
-def load_arrays(engine: Engine, folder: str) -> None:
-    groups: dict[str, dict[str, Any]] = {}
+def load_arrays(
+    problem: Problem, incomplete: set[str], folder: str
+) -> tuple[list[Term], Mapping[str, Array]]:
+    """The `incomplete` terms with all their readings, and the posterior's arrays."""
+    groups: dict[str, dict[str, Array]] = {}
     with np.load(Path(folder, ARRAYS)) as stored:  # NumPy refuses Python objects by default
         for key, array in stored.items():
             group, _, name = key.partition(".")
             groups.setdefault(group, {})[name] = array
-    for index, term in enumerate(list(engine.problem.terms.values())):
-        if term.name in engine.incomplete:
-            readings = readings_from_arrays(groups[str(index)], term.readings)
-            engine.replace_term(dataclasses.replace(term, readings=readings))
-    if arrays := groups.get("posterior"):
-        engine.stored = str(arrays["digest"]), lambda layout: Posterior.from_arrays(arrays, layout)
+    terms = [
+        dataclasses.replace(term, readings=readings_from_arrays(groups[str(index)], term.readings))
+        for index, term in enumerate(problem.terms.values())
+        if term.name in incomplete
+    ]
+    return terms, groups.get("posterior", {})

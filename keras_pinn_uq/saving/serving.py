@@ -7,16 +7,16 @@ import keyword
 import os
 from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import tensorflow as tf
 from tensorflow.core.protobuf import saved_model_pb2
+from tensorflow_probability import distributions as tfd
 from tensorflow_serving.apis import prediction_log_pb2
 
-from ..core.arrays import Tensor
+from ..core.arrays import Name, Tensor
 from ..core.private import sanitize_arg_name, write_fingerprint
-from ..models.engine import Engine
+from ..posteriors import Laplace
 from ..posteriors.queries import SLOPE_BLOCK, VALUE_BLOCK, Quantity
 from ..residuals.evaluator import Block
 from .export import EXTRA, FINGERPRINT, GRAPH, writing_saved_model
@@ -29,8 +29,12 @@ type Method = Callable[..., Outputs]
 class _Signatures:
     """Each method maps one block of `(n, d)` points to named vectors."""
 
-    def __init__(self, engine: Engine, outputs: Mapping[str, Any]) -> None:
-        self.queries, self.domain, problem = engine.queries, engine.problem.domain, engine.problem
+    def __init__(self, laplace: Laplace, outputs: Mapping[str, Name]) -> None:
+        self.queries, self.domain, problem = (
+            laplace.queries,
+            laplace.queries.problem.domain,
+            laplace.queries.problem,
+        )
         for name in outputs:
             if not isinstance(name, str) or not name or name in problem.fields:
                 raise ValueError(f"An output needs a name that no field has. Received: {name!r}")
@@ -38,7 +42,7 @@ class _Signatures:
         self.wanted = {name: self.queries.resolve(quantity) for name, quantity in asked.items()}
         self.terms = {n: self.queries.resolve(n) for n in problem.terms if n not in outputs}
         self.observed = {n: q for n, q in self.terms.items() if problem.terms[n].readings}
-        posterior = engine.posterior()
+        posterior = laplace.approximation
         self.state = posterior.state
         self.posterior = dataclasses.replace(posterior, factor=tf.Variable(posterior.factor))
 
@@ -90,18 +94,18 @@ class _Signatures:
         distances = self.domain.outside(points)
         return self.queries.split_block(quantity, points, distances, slopes, self.posterior)
 
-    def _law(self, quantity: Quantity, points: Tensor) -> Any:
+    def _law(self, quantity: Quantity, points: Tensor) -> tfd.Distribution:
         value, aleatoric, epistemic = self._split(quantity, points)
         return self.queries.law(quantity, value, aleatoric + epistemic, self.posterior)
 
 
-def export(engine: Engine, path: str | os.PathLike[str], outputs: Mapping[str, Any]) -> None:
-    source, names = _Signatures(engine, outputs), list(engine.problem.domain.axes)
+def export(laplace: Laplace, path: str | os.PathLike[str], outputs: Mapping[str, Name]) -> None:
+    source, names = _Signatures(laplace, outputs), list(laplace.queries.problem.domain.axes)
     probability = PROBABILITY + "_" * (PROBABILITY in names)
     inputs = dict.fromkeys(["serving_default", "mean", "uncertainty"], names)
     inputs["quantile"] = [*names, probability]
     _refuse_alike(inputs["quantile"])
-    if any(noise.evidential for noise in engine.objective.noises):
+    if any(noise.evidential for noise in laplace.queries.noises):
         inputs["evidence"] = names
     functions = {
         key: _signature(getattr(source, key), len(names), own, light=key == "mean")
@@ -115,7 +119,7 @@ def export(engine: Engine, path: str | os.PathLike[str], outputs: Mapping[str, A
         _name_inputs(folder / GRAPH, inputs)
         (folder / FINGERPRINT).unlink()  # it is of the graph as it was before
         write_fingerprint(os.fspath(folder))
-        point = engine.problem.domain.sample(1, np.random.default_rng(0))[0]
+        point = laplace.queries.problem.domain.sample(1, np.random.default_rng(0))[0]
         _write_warm_up(folder / EXTRA, inputs, [*point, 0.5])
 
 
@@ -132,7 +136,9 @@ def _write_warm_up(folder: Path, inputs: Mapping[str, list[str]], values: list[f
             writer.write(log.SerializeToString(deterministic=True))
 
 
-def _signature(method: Method, dimension: int, inputs: list[str], light: bool) -> Any:
+def _signature(
+    method: Method, dimension: int, inputs: list[str], light: bool
+) -> tf.types.experimental.ConcreteFunction:
     """`method` for any number of points.
 
     A `light` method costs less than a loop's bookkeeping, so it gets a branch for requests that

@@ -1,8 +1,7 @@
 """Steps of a Keras optimizer, many to one call."""
 
 import math
-from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from collections.abc import Callable, Sequence
 
 import keras
 import numpy as np
@@ -13,18 +12,9 @@ from ..core.arrays import Tensor
 from ..core.replicas import share
 from ..residuals.evaluator import Block, Evaluator
 from ..residuals.state import Layout
-from ..residuals.system import Objective
+from ..residuals.system import System
 
 MOST_LOGS = 16  # that a subclass may add to those of `train_step`
-
-type TermLoss = Callable[[int, Tensor, Tensor], Tensor]  # of a term's index, rows and points
-
-
-def divide(objective: Objective, layout: Layout, rows: int) -> chunks.Division:
-    if any(noise.likelihood.objective for noise in objective.noises):
-        return chunks.Division()  # their means would count the padding
-    size = tf.as_dtype(objective.trial.dtype).size
-    return chunks.divide(rows, objective.evaluator.jets_per_row(layout) * size)
 
 
 def is_one_program(division: chunks.Division, strategy: tf.distribute.Strategy) -> bool:
@@ -33,30 +23,31 @@ def is_one_program(division: chunks.Division, strategy: tf.distribute.Strategy) 
 
 
 def replica_losses(
-    objective: Objective,
+    system: System,
+    model: keras.Model,
     layout: Layout,
     block: Block,
+    division: chunks.Division,
     variables: Sequence[keras.Variable],
-    jit_compile: bool,
-    mean_loss: TermLoss | None = None,
+    means: Sequence[Callable[[Tensor, Tensor], Tensor]] = (),
 ) -> dict[int, Tensor]:
-    """This replica's part of each formula's loss: by default, its rows' sum of squares.
+    """Each formula's loss, as this replica's share of the rows estimates it.
 
+    That is their sum of squares, or what `means` makes of each term's rows and points.
     `block.counts` is a list of integers.
     """
     context = tf.distribute.get_replica_context()
     # Inlined: through a nested compiled call, XLA takes the weights for constants and compiles
     # anew at every step.
-    inlined = Evaluator(objective.trial, objective.evaluator.formulas, compiled=False)
+    inlined = Evaluator(system.trial, system.evaluator.formulas, compiled=False)
     replica = int(tf.get_static_value(context.replica_id_in_sync_group))
     present = np.flatnonzero(block.counts).tolist()
-    division = divide(objective, layout, sum(block.counts))
     counts, lanes = _dealt(block, replica, context.num_replicas_in_sync, division)
 
     def loss(index: int, rows: Tensor, points: Tensor) -> Tensor:
-        if mean_loss is None or not counts[index]:
+        if not means or not counts[index]:
             return tf.reduce_sum(rows * rows)
-        return mean_loss(index, rows, points) * (counts[index] / block.counts[index])
+        return means[index](rows, points) * (counts[index] / block.counts[index])
 
     def on_chunk(points: Tensor, weights: Tensor, targets: Tensor) -> Tensor:
         own, places = (
@@ -66,28 +57,29 @@ def replica_losses(
         rows = tf.split(inlined.values(layout, layout.gather(), own, merge=True), counts)
         return tf.stack([loss(index, rows[index], places[index]) for index in present])
 
-    apart = jit_compile and not is_one_program(division, context.strategy)
-    losses = chunks.summed(on_chunk, lanes, variables, apart)
+    apart = model.jit_compile and not is_one_program(division, context.strategy)
+    losses = context.num_replicas_in_sync * chunks.summed(on_chunk, lanes, variables, apart)
     return dict(zip(present, tf.unstack(losses), strict=True))
 
 
 def first_order_step(
-    objective: Objective, model: Any, layout: Layout, block: Block
-) -> Mapping[int, Tensor]:
+    system: System, model: keras.Model, layout: Layout, block: Block, division: chunks.Division
+) -> dict[int, Tensor]:
     """Update the solved weights, and return each formula's loss."""
-    trial = objective.trial
+    trial, replicas = system.trial, model.distribute_strategy.num_replicas_in_sync
     variables = [v for p in trial.parts if not p.inferred for v in p.network.trainable_variables]
-    variables += trial.scalars[:1] if trial.parameters and not objective.nested else []
+    variables += [trial.scalars.parameters] if trial.parameters and not system.nested else []
     with tf.GradientTape() as tape:
-        losses = replica_losses(objective, layout, block, variables, model.jit_compile)
-        total = model.optimizer.scale_loss(tf.add_n(list(losses.values())))
+        losses = replica_losses(system, model, layout, block, division, variables)
+        total = model.optimizer.scale_loss(tf.add_n(list(losses.values())) / replicas)
     model.optimizer.apply(tape.gradient(total, variables, unconnected_gradients="zero"), variables)
-    replicas = model.distribute_strategy.num_replicas_in_sync
-    return {index: replicas * loss for index, loss in losses.items()}
+    return losses
 
 
 def repeated(
-    train_step: Callable[[Block], dict[str, Tensor]], counts: list[int], strategy: Any
+    train_step: Callable[[Block], dict[str, Tensor]],
+    counts: list[int],
+    strategy: tf.distribute.Strategy,
 ) -> Callable[..., dict[str, Tensor]]:
     """A function that takes any number of steps on a block, and returns the last logs."""
     room = MOST_LOGS + len(counts)

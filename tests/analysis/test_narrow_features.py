@@ -45,7 +45,7 @@ def plate(domain, source=0, edge=0):
 
 
 def spots(model, index):
-    return model.engine.objective.narrow_features(model.engine.trial.layout().state(), index)
+    return model.engine.discrete.sampler.narrow_features(model.engine.trial.layout().state(), index)
 
 
 @pytest.mark.parametrize(
@@ -153,7 +153,7 @@ def test_a_feature_is_followed_as_a_parameter_moves_it():
     unknowns = {place: pq.Unknown(0.3, lower=0), strength: pq.Unknown(0)}
     model = pq.PINN(pq.Problem(rod, terms, unknowns), seed=0)
     np.testing.assert_allclose(spots(model, 0).centres, 0.3, atol=1e-4)
-    model.engine.trial.scalars[0].assign(np.log([2, 1]))
+    model.engine.trial.scalars.parameters.assign(np.log([2, 1]))
     np.testing.assert_allclose(spots(model, 0).centres, 0.6, atol=1e-4)
 
 

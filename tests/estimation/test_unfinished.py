@@ -6,6 +6,12 @@ import keras_pinn_uq as pq
 from tests.problems import u, x
 
 
+def assert_not_useless(model, grid, truth):
+    """An unfinished fit's band is a guess on the wide side, but of the error's order."""
+    law = model.distribution(u, grid)
+    assert np.median(law.stddev()) < 100 * pq.metrics.rmse(truth, law.mean())
+
+
 @pytest.mark.parametrize(("optimizer", "width"), [(None, 0), ("adam", 0), (None, 3)])
 def test_the_band_covers_a_solution_far_larger_than_its_boundary_values(optimizer, width):
     span, grid = pq.Box({x: (-8, 2)}), np.linspace(-8, 2, 200)
@@ -21,6 +27,7 @@ def test_the_band_covers_a_solution_far_larger_than_its_boundary_values(optimize
     low, high = model.interval(u, grid)
     assert not model.report().converged
     assert np.mean((low < truth) & (truth < high)) > 0.9
+    assert_not_useless(model, grid, truth)
 
 
 @pytest.mark.parametrize("optimizer", [None, "adam"])
@@ -34,4 +41,6 @@ def test_the_band_covers_growth_far_past_the_initial_value(optimizer):
     model.compile(optimizer)
     model.fit(epochs=2, verbose=0)
     assert not model.report().converged
-    assert pq.metrics.coverage(1000 / (1 + 499 * np.exp(-grid)), model.distribution(u, grid)) > 0.9
+    truth = 1000 / (1 + 499 * np.exp(-grid))
+    assert pq.metrics.coverage(truth, model.distribution(u, grid)) > 0.9
+    assert_not_useless(model, grid, truth)

@@ -30,7 +30,10 @@ def test_quick_mode_prints_the_table_and_draws_the_figures(name, published, fits
     rows = [json.loads(line) for line in Path("fits.jsonl").read_text().splitlines()]
     assert len({row["method"] for row in rows}) == len(rows) == fits
     assert np.isfinite([v for row in rows for v in row.values() if isinstance(v, float)]).all()
-    assert 0 <= rows[-1]["coverage"] <= 1
+    # Quick fits are unfinished, but the default's is the best of them, and its band holds.
+    errors = [row.get("interior_rmse", row.get("mean_residual")) for row in rows]
+    assert errors[-1] == min(errors) > 0
+    assert rows[-1]["coverage"] > 0.8
     assert len(list(Path("figures").glob("*.png"))) == figures
     main(["--quick", "--results", "fits.jsonl", "--table-only"])
     assert capsys.readouterr().out == output[output.index("\nQuick mode") :]

@@ -13,7 +13,8 @@ import tensorflow_probability as tfp
 from matplotlib.figure import Figure
 
 import keras_pinn_uq as pq
-from keras_pinn_uq.posteriors.queries import Uncertainty, central_interval
+from keras_pinn_uq.posteriors.base import central_interval
+from keras_pinn_uq.posteriors.queries import Uncertainty
 
 x, t = sp.symbols("x t")
 u = sp.Function("u")(x, t)

@@ -1,3 +1,7 @@
+import gc
+import weakref
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import sympy as sp
@@ -154,3 +158,44 @@ def test_the_report_flags_what_is_wrong_with_the_noise(long_record, noise, flag)
             slopes[1:] - lag * slopes[:-1]
         )
         assert 0.9 < model.distribution(a).stddev() / expected < 1.4
+
+
+def test_no_query_changes_the_model(tmp_path):
+    """Nor its later fit, with an evidential equation, whose noise a query has to fit."""
+    problem = decay(np.exp(-2 * SITES) + 0.02 * NOISE[:25])
+    problem.terms["decay"] = replace(problem.terms["decay"], likelihood=pq.likelihoods.Evidential())
+    asked, untouched = (fitted(problem, epochs=4) for _ in range(2))
+    variables = [*asked.variables, *asked.optimizer.variables]
+    before = [variable.numpy() for variable in variables]
+    asked.report()
+    asked.evidence("decay", SITES)
+    asked.save(tmp_path / "a.keras")
+    for kind in (pq.posteriors.Ensemble, pq.posteriors.HMC):
+        kind(asked)
+    np.testing.assert_equal([variable.numpy() for variable in variables], before)
+    for model in (asked, untouched):
+        model.fit(verbose=0)
+    np.testing.assert_array_equal(asked.predict(SITES)["u"], untouched.predict(SITES)["u"])
+
+
+def test_a_posterior_keeps_describing_the_fit_that_it_was_made_from():
+    model = fitted(decay(np.exp(-2 * SITES) + 0.02 * NOISE[:25]))
+    laplace, before = pq.posteriors.Laplace(model), model.interval(a)
+    model.update("probe", np.exp(-SITES) + 0.02 * NOISE[:25])
+    model.fit(verbose=0)
+    assert laplace.interval(a) == before
+    assert model.interval(a)[1] < 1.2
+
+
+@pytest.mark.parametrize("optimizer", [None, "adam"])
+def test_a_dropped_model_is_freed(optimizer):
+    model = pq.PINN(decay(SITES, scale=pq.layers.SigmaNetwork((3,))), seed=0)
+    model.compile(optimizer)
+    model.fit(epochs=1, verbose=0)
+    model.report()
+    parts = model, model.engine.result(), model.networks[0].weights[-1].value
+    references = [weakref.ref(part) for part in parts]
+    del model, parts
+    for _ in range(3):  # graphs release one another in turn
+        gc.collect()
+    assert [reference() for reference in references] == [None] * 3

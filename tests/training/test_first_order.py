@@ -35,7 +35,7 @@ def model_of(*equations, likelihood=None):
     ],
 )
 def test_which_channels_merge(equations, merged):
-    own = model_of(*equations).engine.objective.evaluator
+    own = model_of(*equations).engine.discrete.system.evaluator
     assert structure.mergeable(own.trial, own.formulas, 0, own.channels[0]) == merged
 
 

@@ -51,10 +51,10 @@ def test_jacobians_that_are_not_kept_are_formed_again(monkeypatch):
     jacobians = np.random.default_rng(0).standard_normal((3, 4, 5))
     monkeypatch.setattr(curvature, "KEPT_BYTES", jacobians[0].nbytes)
     ones = tf.ones(5, "float64")
-    linear = curvature.Linearization(lambda i: (ones, tf.constant(jacobians[i])), 3, 4)
+    linear = curvature.DenseLinearization(lambda i: (ones, tf.constant(jacobians[i])), 3, 4)
     whole, rows = np.hstack(jacobians), np.arange(15.0)
     np.testing.assert_allclose(linear.gram, whole @ whole.T)
-    np.testing.assert_allclose(linear.pull(tf.constant(rows)), whole @ rows)
+    np.testing.assert_allclose(linear.transposed(tf.constant(rows)), whole @ rows)
 
 
 def test_a_network_past_the_dense_limit_converges_with_a_band():

@@ -49,7 +49,7 @@ def test_a_first_order_step_is_traced_once_and_is_one_xla_program():
     losses = model.fit(epochs=3, steps_per_epoch=4, verbose=0).history["loss"]
     assert traces == [False]
     assert losses[-1] < losses[0]
-    (step,) = model.engine.loop.compiled.values()
+    (step,) = model.engine.traces.values()
     assert step.function_def.attr["_XlaMustCompile"].b
     nested = step.graph.as_graph_def().library.function
     assert not [f.signature.name for f in nested if f.attr["_XlaMustCompile"].b]

@@ -10,8 +10,8 @@ from ..core.arrays import Tensor
 from ..derivatives import closure
 from ..derivatives.tape import tape_derivatives
 from ..expressions import evaluate
-from ..problem import Problem
-from ..problem.given import NORMAL, Table
+from .given import NORMAL, Table
+from .problem import Problem
 
 
 def given_value(

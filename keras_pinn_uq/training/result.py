@@ -1,0 +1,38 @@
+"""What a fit has come to."""
+
+import functools
+from dataclasses import dataclass
+
+from ..core.curvature import one_blas_thread
+from ..estimation import Assessment, Discretization
+from ..estimation.laplace import LaplaceApproximation
+from . import policy, review
+from .progress import Iterate
+
+
+@dataclass(frozen=True, eq=False)
+class Result:
+    """It never changes. Each part is worked out when first asked for, unless it was handed in."""
+
+    discrete: Discretization
+    iterate: Iterate
+    known_assessment: Assessment | None = None
+    known_laplace: LaplaceApproximation | None = None
+
+    @functools.cached_property
+    def assessment(self) -> Assessment:
+        with one_blas_thread():
+            return self.known_assessment or review.assess_thoroughly(self.discrete, self.iterate)
+
+    @functools.cached_property
+    def verdict(self) -> policy.Verdict:
+        if not self.iterate.status.verdict.converged:
+            return self.iterate.status.verdict
+        return policy.confirmed(review.history_of(self.discrete, self.iterate, self.assessment))
+
+    @functools.cached_property
+    def laplace(self) -> LaplaceApproximation:
+        if self.known_laplace:
+            return self.known_laplace
+        with one_blas_thread():
+            return LaplaceApproximation.of(self.discrete, self.assessment, self.verdict.converged)
