@@ -78,6 +78,11 @@ def any_size[T](*ranks: int) -> Callable[[Callable[..., T]], Callable[..., T]]:
     return decorate
 
 
+def as_written[F: Callable[..., object]](function: F) -> F:
+    """Within a user's `tf.function`, AutoGraph would try to rewrite it, and warn."""
+    return tf.autograph.experimental.do_not_convert(function)
+
+
 def untraced[T](function: Callable[[], T]) -> T:
     """Call it outside any graph, and unseen by any tape. Both belong to one thread.
 

@@ -8,6 +8,7 @@ import numpy as np
 from tensorflow_probability import distributions as tfd
 
 from ..core.arrays import Name, Points, Tensor, check_level
+from ..core.graphs import as_written
 from ..training.result import Result
 from .queries import Queries, Query, is_traced
 
@@ -53,6 +54,7 @@ class Posterior(ABC):
     def describe(self, queries: Sequence[Query], shape: tuple[int, ...] | None) -> tfd.Distribution:
         """The law of the queries' values: of batch shape `shape`, or joint if that is None."""
 
+    @as_written
     def distribution(
         self, quantity: Name | Sequence[Name], points: Points | None = None, joint: bool = False
     ) -> tfd.Distribution:

@@ -280,7 +280,8 @@ class HMC(Posterior):
             self.queries.noises[query.term].likelihood,
             self.result.laplace.laws[query.term, 1],
         )
-        noise = likelihood.standard(tail).sample(shape, seed=rng.integers(2**31, size=2)).numpy()
+        seed = rng.integers(2**31, size=2, dtype=np.int32)
+        noise = likelihood.standard(tail).sample(shape, seed=seed).numpy()
         scale = np.sqrt(self.queries.noise(query.term, query.points, self.result.laplace))
         scale = scale / density(likelihood, tail).deviation
         return noise * scale * np.reshape(self.noise_samples.get(query.term, 1.0), (-1, 1))

@@ -15,6 +15,7 @@ from sympy.core.function import AppliedUndef
 from tensorflow_probability import distributions as tfd
 
 from ..core.arrays import Array, Name, Points, Tensor, naming
+from ..core.graphs import as_written
 from ..core.private import could_possibly_record
 from ..distributions import Bounded, NormalInverseGamma
 from ..distributions.bounds import Bounds
@@ -94,6 +95,7 @@ class Queries:
                 self._formula(expression), None, unknown.bounds if unknown else UNBOUNDED
             )
 
+    @as_written
     def parse(self, quantity: Name, points: Points | None) -> Query:
         if not is_traced(points):
             return self._parse_arrays(quantity, points)
@@ -224,9 +226,11 @@ class Queries:
         found = [tf.stack(self.split_block(query, *block, laplace)) for block in blocks]
         return tf.concat([np.zeros((3, 0)), *found], 1)
 
+    @as_written
     def uncertainty(self, query: Query, laplace: LaplaceApproximation) -> Uncertainty:
         return Uncertainty(*map(query.result, tf.unstack(tf.sqrt(self.split(query, laplace)[1:]))))
 
+    @as_written
     def evidence(self, query: Query, laplace: LaplaceApproximation) -> NormalInverseGamma:
         if query.term is None or not self.noises[query.term].evidential:
             pairs = zip(self.problem.terms, self.noises, strict=True)

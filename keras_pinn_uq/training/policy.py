@@ -171,7 +171,7 @@ def decide(history: History) -> Action | Verdict:
         return Verdict.STALLED
     if history.mis_scaled and status.rescalings < MOST_RESCALINGS:
         return Action.RESCALE
-    solved = review.relative_residual < WINDOW_RESIDUAL or _has_stalled(history)
+    solved = review.relative_residual < WINDOW_RESIDUAL
     if status.marching and solved and not _is_unresolved(review):
         return Action.NEXT_WINDOW
     if moves_unknowns(history) and (review.trust_ratio > LONG_STEP or not history.has_equations):
@@ -275,10 +275,6 @@ def _remedy(history: History) -> Action | Verdict:
         return Action.REFINE
     if not _fails_to_fall(history, 2 * history.patience, LAST_FALL):
         return Action.CONTINUE
-    if status.marching:
-        return Action.NEXT_WINDOW
-    if history.may_add_points and not status.doublings and not _is_unresolved(review):
-        return Action.ADD_POINTS
     return Verdict.STALLED
 
 

@@ -8,10 +8,10 @@ from scipy import integrate, special, stats
 
 from keras_pinn_uq import metrics
 
-# The scores of distributions have tests of their own.
+TESTED_APART = "scores", "streaming"
 everything = [getattr(metrics, name) for name in metrics.__all__]
 each_metric = pytest.mark.parametrize(
-    "metric", [metric for metric in everything if not metric.__module__.endswith("scores")]
+    "metric", [each for each in everything if not each.__module__.endswith(TESTED_APART)]
 )
 
 

@@ -16,11 +16,11 @@ SITES = np.linspace(0.04, 1, 25)
 NOISE = np.random.default_rng(1).standard_normal(200)
 
 
-def decay(readings, sites=SITES, rate=a, unknowns=None, **noise):
+def decay(readings, sites=SITES, rate=a, unknowns=None, kind=pq.likelihoods.Gaussian, **noise):
     terms = {
         "decay": pq.Equation(u.diff(x), -rate * u),
         "start": pq.Equation(u, 1, on=LEFT),
-        "probe": pq.Observed(u, readings, {x: sites}, pq.likelihoods.Gaussian(**noise)),
+        "probe": pq.Observed(u, readings, {x: sites}, kind(**noise)),
     }
     return pq.Problem(LINE, terms, unknowns or {a: pq.Unknown(1, lower=0)})
 
@@ -199,3 +199,10 @@ def test_a_dropped_model_is_freed(optimizer):
     for _ in range(3):  # graphs release one another in turn
         gc.collect()
     assert [reference() for reference in references] == [None] * 3
+
+
+def test_hmc_draws_new_readings_under_noise_that_is_not_normal():
+    readings = np.exp(-2 * SITES) + 0.02 * NOISE[:25]
+    model = fitted(decay(readings, kind=pq.likelihoods.StudentT, df=4))
+    low, high = pq.posteriors.HMC(model).interval("probe", [0.5])
+    np.testing.assert_allclose([low, high], model.interval("probe", [0.5]), atol=0.01)

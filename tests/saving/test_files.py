@@ -12,6 +12,7 @@ import tensorflow as tf
 import tensorflow_probability as tfp
 
 import keras_pinn_uq as pq
+from keras_pinn_uq.saving.archive import FORMAT_VERSION
 from tests.saving import models
 from tests.saving.c_api import run_signature
 from tests.saving.models import POINTS, a, decay, moments, u, x
@@ -176,7 +177,7 @@ def test_what_cannot_be_saved_is_refused_and_the_earlier_file_stays(make, remedy
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [
-        ('"format": 1', '"format": 99', "format version 99"),
+        (f'"format": {FORMAT_VERSION}', '"format": 99', "format version 99"),
         ('["Add"', '["__import__"', "unknown operation"),
         ('"terms"', '"other"', "damaged"),
         ('"region": "Box"', '"region": "os.system"', "unknown region"),
@@ -204,14 +205,14 @@ REQUIRED = {
     "MLP": ([3, 2],),
     "Custom": (tfp.distributions.Laplace(0.0, 2.0),),
     "NegativeLogLikelihood": (models.decay_residual,),
-}
+} | dict.fromkeys(["Predictive", "CRPS", "Coverage", "NLL", "RMSE"], (pq.losses.GaussianNLL(),))
 
 
 def public_classes():
     for module in (pq.layers, pq.losses, pq.likelihoods, pq.metrics, pq.optimizers):
         for name, kind in inspect.getmembers(module, inspect.isclass):
             ours = kind.__module__.startswith(module.__name__)
-            if ours and not name.startswith("_") and name != "Likelihood":
+            if ours and not name.startswith("_") and name not in ("Likelihood", "DistributionLoss"):
                 yield kind
 
 
