@@ -48,7 +48,7 @@ def test_residuals_equal_sympys(model, batch):
     kernel, bias, last, offset = model.networks[0].get_weights()
     unit = np.array([(x10 - 0.5) / 2.5, sp.log(x1, 10), theta - 1])
     columns = np.array([sp.tanh(z) for z in unit @ kernel + bias]) @ last + offset
-    fields = state.offsets + state.sizes * columns
+    fields = state.scalars.offsets + state.scalars.sizes * columns
     found = batch.split(batch.values(state))
     for index, expression in enumerate([*EXPRESSIONS.values(), EXPRESSIONS["mixed"]]):
         for field, value in zip((k, ux, uy), fields, strict=True):
