@@ -102,7 +102,9 @@ def main() -> None:
             if method in models:
                 models[method].update("load", readings["load"])
             else:
-                models[method] = pq.PINN(case.problem(readings, likelihood), seed=0)
+                models[method] = pq.PINN(
+                    case.problem(readings, likelihood), pq.layers.MLP(), seed=0
+                )
             models[method].fit(verbose=0)
             results[method] = models[method].distribution(u, points), time.perf_counter() - start
 

@@ -52,6 +52,7 @@ def parse() -> argparse.Namespace:
     add("--noises", nargs="+", choices=CORRELATIONS, default=list(CORRELATIONS))
     add("--stages", nargs="+", choices=STAGES, default=list(STAGES))
     add("--posteriors", nargs="+", choices=POSTERIORS, default=["default"], help="if noisy")
+    add("--network", action="store_true", help="insist on the network, in place of the default")
     add("--results", type=Path, metavar="FILE", help="append JSON lines, and skip those present")
     add("--table-only", action="store_true", help="print what is in --results, and fit nothing")
     options = parser.parse_args()
@@ -98,9 +99,9 @@ def attempt(work: Callable[..., Row], *arguments: Any) -> Row:
     }
 
 
-def fit_exact(case: Case, stage: str, seed: int) -> Row:
+def fit_exact(case: Case, stage: str, seed: int, insist: bool) -> Row:
     start = time.perf_counter()
-    network = pq.layers.MLP([3]) if stage == "small" else None
+    network = pq.layers.MLP([3]) if stage == "small" else pq.layers.MLP() if insist else None
     model = pq.PINN(case.problem({}), network=network, seed=seed)
     if stage == "adam":
         model.compile(optimizer="adam")
@@ -108,7 +109,8 @@ def fit_exact(case: Case, stage: str, seed: int) -> Row:
     seconds, row, report = time.perf_counter() - start, measure(case, model), model.report()
     for score in row["scores"]:
         score["estimated"] = report.estimated_error[score["quantity"]]
-    return row | {"seconds": seconds + row["seconds"], "converged": bool(report.converged)}
+    outcome = {"converged": bool(report.converged), "method": report.method}
+    return row | {"seconds": seconds + row["seconds"]} | outcome
 
 
 def exact_study(options: argparse.Namespace, done: set[tuple]) -> Iterator[Row]:
@@ -116,21 +118,22 @@ def exact_study(options: argparse.Namespace, done: set[tuple]) -> Iterator[Row]:
         for name in filter(EXACT.__contains__, options.problems):
             for stage in options.stages:
                 if (key := (name, stage, seed, "default")) not in done:
-                    row = attempt(fit_exact, EXACT[name](), stage, seed)
+                    row = attempt(fit_exact, EXACT[name](), stage, seed, options.network)
                     yield dict(zip(KEY, key, strict=True)) | row
 
 
 class Refitter:
     """One problem's model, fitted to one data set after another."""
 
-    def __init__(self, name: str) -> None:
-        self.name, self.case = name, NOISY[name]()
+    def __init__(self, name: str, insist: bool) -> None:
+        self.name, self.case, self.insist = name, NOISY[name](), insist
         self.model: pq.PINN | None = None
 
     def fit(self, noise: str, index: int) -> Row:
         model, self.model = self.model, None  # a model that raises is not used again
         if model is None:
-            model = pq.PINN(self.case.problem(self.case.readings(f"{self.name} first")), seed=0)
+            problem = self.case.problem(self.case.readings(f"{self.name} first"))
+            model = pq.PINN(problem, pq.layers.MLP() if self.insist else None, seed=0)
             with warnings.catch_warnings():
                 warnings.simplefilter("ignore", pq.ConvergenceWarning)
                 model.fit(verbose=0)
@@ -157,7 +160,7 @@ class Refitter:
 
 
 def noisy_study(options: argparse.Namespace, done: set[tuple]) -> Iterator[Row]:
-    refitters = [Refitter(name) for name in options.problems if name in NOISY]
+    refitters = [Refitter(name, options.network) for name in options.problems if name in NOISY]
     runs = [(r, n) for r in refitters for n in options.noises if r.case.has_series or n != "ar1"]
     for index in range(options.datasets):  # outermost, so a stopped study is still balanced
         for refitter, noise in runs:

@@ -47,12 +47,15 @@ def reference(path):
     return table[:, :2], dict(zip("uv", table[:, 2:].T, strict=False))
 
 
-def fit(label, problem, seed):
+def fit(label, problem, seed, network):
     start = time.perf_counter()
-    model = pq.PINN(problem, seed=seed)
+    model = pq.PINN(problem, pq.layers.MLP() if network else None, seed)
     model.fit(verbose=0)
-    converged, seconds = model.report().converged, time.perf_counter() - start
-    return model, f"{label}, seed {seed}: {seconds:.0f} s, converged {converged}"
+    report, seconds = model.report(), time.perf_counter() - start
+    return (
+        model,
+        f"{label}, seed {seed}, {report.method}: {seconds:.1f} s, converged {report.converged}",
+    )
 
 
 def relative_l2(truths, fits):
@@ -81,13 +84,13 @@ def parameter_scores(model):
         yield f"{name} {value:.4g} ({low:.4g} to {high:.4g}), {value / exact - 1:+.2%} from {exact}"
 
 
-def run(name, seed, path):
+def run(name, seed, path, network):
     """One line for each fit."""
     example = importlib.import_module(name)
     if name == "borehole":
         for label, independent in [("independent", True), ("default", False)]:
             problem = example.problem(example.read(path), independent)
-            model, head = fit(f"borehole ({label})", problem, seed)
+            model, head = fit(f"borehole ({label})", problem, seed, network)
             yield "; ".join([head, *parameter_scores(model)])
         return
     if name == "conductivity_field":
@@ -97,7 +100,7 @@ def run(name, seed, path):
     else:
         problem, (points, published) = example.problem(), reference(path)
         truths = getattr(real_solutions, name)(points)
-    model, head = fit(name, problem, seed)
+    model, head = fit(name, problem, seed, network)
     yield "; ".join([head, *field_scores(model, points, published, truths)])
 
 
@@ -107,6 +110,9 @@ def main(argv=None):
     )
     parser.add_argument("--problems", nargs="+", choices=list(FILES), default=list(FILES))
     parser.add_argument("--seeds", nargs="+", type=int, default=[0], help="each seed; default: 0")
+    parser.add_argument(
+        "--network", action="store_true", help="insist on the network, in place of the default"
+    )
     args = parser.parse_args(argv)
     folder = os.environ.get("PINN_UQ_REFERENCE_DATA")
     paths = {name: Path(folder or "", FILES[name]) for name in args.problems if FILES[name]}
@@ -115,7 +121,7 @@ def main(argv=None):
             parser.error(f"{name} needs {FILES[name]} in the folder PINN_UQ_REFERENCE_DATA names")
     for seed in args.seeds:
         for name in args.problems:
-            for line in run(name, seed, paths.get(name)):
+            for line in run(name, seed, paths.get(name), args.network):
                 print(line, flush=True)
 
 

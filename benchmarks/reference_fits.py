@@ -20,15 +20,16 @@ THEIS = {"T": (462.6, 0.0248), "S": (1.779e-4, 0.0939)}
 STARTS = [(10, 10), (0.1, 0.1), (10, 0.1), (0.1, 10)]
 
 
-def fit(problem: pq.Problem, seed: int, tolerance: float) -> tuple[pq.PINN, str]:
+def fit(problem: pq.Problem, seed: int, options: argparse.Namespace) -> tuple[pq.PINN, str]:
     start = time.perf_counter()
-    model = pq.PINN(problem, seed=seed)
-    model.fit(verbose=0, tolerance=tolerance)
+    model = pq.PINN(problem, pq.layers.MLP() if options.network else None, seed)
+    model.fit(verbose=0, tolerance=options.tolerance)
     seconds = time.perf_counter() - start
-    return model, f"seed {seed}  {seconds:5.1f} s  converged {model.report().converged}"
+    report = model.report()
+    return model, f"seed {seed}  {report.method}  {seconds:5.1f} s  converged {report.converged}"
 
 
-def burgers(folder: Path, seed: int, tolerance: float) -> str:
+def burgers(folder: Path, seed: int, options: argparse.Namespace) -> str:
     x, t = sp.symbols("x t")
     u, domain = sp.Function("u")(x, t), pq.Box({x: (-1, 1), t: (0, 1)})
     terms = {
@@ -36,13 +37,13 @@ def burgers(folder: Path, seed: int, tolerance: float) -> str:
         "start": pq.Equation(u, -sp.sin(sp.pi * x), on=domain.at(t, 0)),
         "walls": pq.Equation(u, 0, on=domain.at(x, -1) | domain.at(x, 1)),
     }
-    model, line = fit(pq.Problem(domain, terms), seed, tolerance)
+    model, line = fit(pq.Problem(domain, terms), seed, options)
     data = scipy.io.loadmat(folder / "raissi" / "burgers_shock.mat")
     grid = dict(zip("xt", np.meshgrid(data["x"], data["t"], indexing="ij"), strict=True))
     return f"{line}  error {pq.metrics.relative_l2(data['usol'], model.predict(grid)['u']):.1e}"
 
 
-def pumping_test(folder: Path, seed: int, tolerance: float) -> str:
+def pumping_test(folder: Path, seed: int, options: argparse.Namespace) -> str:
     r, t, T, S = sp.symbols("r t T S")
     s = sp.Function("s")(r, t)
     files = {at: np.loadtxt(folder / "oude_korendijk" / f"piezometer_h{at}.txt") for at in (30, 90)}
@@ -58,7 +59,7 @@ def pumping_test(folder: Path, seed: int, tolerance: float) -> str:
     }
     factors = zip((T, S), STARTS[seed % len(STARTS)], strict=True)
     unknowns = {p: pq.Unknown(factor * THEIS[p.name][0], lower=0) for p, factor in factors}
-    model, line = fit(pq.Problem(domain, terms, unknowns), seed, tolerance)
+    model, line = fit(pq.Problem(domain, terms, unknowns), seed, options)
     for name, (value, error) in THEIS.items():
         law = model.distribution(name)
         line += f"  {name} {(law.mean() / value - 1) / error:+.2f} standard errors off,"
@@ -72,10 +73,13 @@ def main() -> None:
     cases = {case.__name__: case for case in (pumping_test, burgers)}
     parser.add_argument("--problems", nargs="+", choices=cases, default=list(cases))
     parser.add_argument("--tolerance", type=float, default=1e-4)
+    parser.add_argument(
+        "--network", action="store_true", help="insist on the network, in place of the default"
+    )
     options, folder = parser.parse_args(), Path(os.environ["PINN_UQ_REFERENCE_DATA"])
     for name in options.problems:
         for seed in range(options.seeds):
-            print(f"{name:13}", cases[name](folder, seed, options.tolerance), flush=True)
+            print(f"{name:13}", cases[name](folder, seed, options), flush=True)
     print(f"Peak memory: {resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20:.2f} GiB")
 
 

@@ -45,7 +45,7 @@ def run(kind, size, seed):
         terms["probes"] = pq.Observed(u, rng.normal(exact(*sites.values()), 0.05), at=sites)
         unknowns = {d: pq.Unknown(0.3, lower=0)}
     points, start = rod.sample(1000, rng), time.perf_counter()
-    network = pq.layers.MLP([size] * 4) if kind == "width" else None
+    network = pq.layers.MLP([size] * 4) if kind == "width" else pq.layers.MLP()
     model = pq.PINN(pq.Problem(rod, terms, unknowns), network, seed=seed)
     model.compile("adam" if kind == "adam-points" else None)
     fixed = {"batch_size": size, "epochs": 3, "tolerance": 1e-12} if "points" in kind else {}

@@ -28,6 +28,7 @@ def parse() -> argparse.Namespace:
     add("--peers", nargs="*", choices=PEERS, default=list(PEERS), help="default: all")
     add("--seeds", nargs="+", type=int, default=range(5), help="default: 0 to 4")
     add("--budget", type=float, default=90.0, help="seconds for each trial; default: 90")
+    add("--network", action="store_true", help="insist on the network, in place of the default")
     add("--plot", type=Path, metavar="FILE", help="draw error against time")
     add("--json", type=Path, metavar="FILE", help="save every curve, and skip those present")
     add(
@@ -61,7 +62,7 @@ def compare(
     peers = [run(PEERS[name]) for name in names]
     # We stop by ourselves, so ask for more than the default wherever a peer got further.
     target = min([2 * DEFAULT_TOLERANCE, *(peer.best() for peer in peers)])
-    return [*peers, run(OURS, tolerance=target / 2)]
+    return [*peers, run(OURS, tolerance=target / 2, network=options.network)]
 
 
 def main() -> None:

@@ -22,7 +22,7 @@ def main() -> None:
         "start": pq.Equation(u, 1, on=span.at(t, 0)),
         "probe": pq.Observed(u, 1 / (1 + RATE * first), {t: first}, likelihood),
     }
-    model = pq.PINN(pq.Problem(span, terms, {k: pq.Unknown(1, lower=0)}), seed=0)
+    model = pq.PINN(pq.Problem(span, terms, {k: pq.Unknown(1, lower=0)}), pq.layers.MLP(), seed=0)
 
     def width(times: np.ndarray, noise: np.ndarray) -> float:
         model.update("probe", 1 / (1 + RATE * times) + noise[: len(times)], at={t: times})

@@ -95,7 +95,7 @@ def fit(shape, method, seed, quick):
     }[method]
     keras.utils.set_random_seed(seed)
     if method == "default":
-        model = pq.PINN(problem(shape, seed, likelihood), seed=seed)
+        model = pq.PINN(problem(shape, seed, likelihood), pq.layers.MLP(), seed)
         history, scores = study.timed_twice(model, epochs=2 if quick else None)
     else:
         network = study.network(1, (50, 50, 50), "tanh", seed, "float32")

@@ -15,6 +15,7 @@ ATTEMPTS = 8  # dampings tried in one step
 CORRECTIONS = 10  # trial steps at one damping
 MEMORY = 5  # of them that are mixed into the next
 DECAY = 0.007
+FIRST_DAMPING = 1e-3
 
 
 @keras.saving.register_keras_serializable("keras_pinn_uq")
@@ -33,7 +34,7 @@ class LevenbergMarquardt(keras.optimizers.Optimizer):
         >>> pq.PINN(problem).compile(pq.optimizers.LevenbergMarquardt(initial_damping=1e-2))
     """
 
-    def __init__(self, initial_damping: float = 1e-3, name: str | None = None) -> None:
+    def __init__(self, initial_damping: float = FIRST_DAMPING, name: str | None = None) -> None:
         if not initial_damping > 0:
             raise ValueError(f"`initial_damping` must be positive. Received: {initial_damping}")
         super().__init__(learning_rate=1.0, name=name or "levenberg_marquardt")

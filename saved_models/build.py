@@ -31,7 +31,7 @@ def untrained(name: str) -> pq.PINN:
         SEED,
         lambda: pq.likelihoods.Gaussian(scale=pq.layers.SigmaNetwork()),
     )
-    return pq.PINN(problem, seed=SEED)
+    return pq.PINN(problem, pq.layers.MLP(), SEED)
 
 
 def build(name: str, folder: Path) -> None:

@@ -26,3 +26,24 @@ def reference_data():
     if not folder:
         pytest.skip("PINN_UQ_REFERENCE_DATA does not name the folder of reference data")
     return Path(folder)
+
+
+def _default_method(name):
+    from keras_pinn_uq.models import pinn  # only now, since TensorFlow reads the variable above
+
+    suits = pinn.suits_splines if name == "splines" else lambda problem: False
+    return mock.patch.object(pinn, "suits_splines", suits)
+
+
+@pytest.fixture(scope="module")
+def on_network():
+    """For a module about the network: it is the default there."""
+    with _default_method("network"):
+        yield
+
+
+@pytest.fixture(scope="module", params=["splines", "network"])
+def method(request):
+    """Each test runs with the usual default, and again with the network."""
+    with _default_method(request.param):
+        yield request.param

@@ -13,8 +13,11 @@ import keras_pinn_uq as pq
 from keras_pinn_uq.core.arrays import rms
 from tests.problems import GRID, LEFT, LINE, RIGHT, fitted, u, x
 
+pytestmark = pytest.mark.usefixtures("method")
+
 KINDS = ["values", "derivatives", "averages"]
 SITES, DATA_SETS = np.linspace(0.01, 1, 80), 40
+ROUNDING = 1e-10  # a band this narrow is never too wide
 a, c = sp.symbols("a c")
 
 
@@ -33,7 +36,7 @@ def errors_and_deviations(model, exact, kind):
 
 
 @functools.cache
-def noisy_scores():
+def noisy_scores(method):
     """Standard scores of a decay with an unknown rate and start, over many data sets."""
     exact, rng = 3 * sp.exp(-2 * x), np.random.default_rng(0)
     terms = {"decay": pq.Equation(u.diff(x), -a * u), "start": pq.Equation(u, c, on=LEFT)}
@@ -49,16 +52,16 @@ def noisy_scores():
 
 
 @pytest.mark.parametrize("kind", KINDS)
-def test_statistical_bands_have_the_size_of_the_errors(kind):
+def test_statistical_bands_have_the_size_of_the_errors(kind, method):
     # Two unknowns in 40 data sets leave the rms score uncertain by 8%.
-    assert 0.78 < rms(noisy_scores()[kind]) < 1.22
+    assert 0.78 < rms(noisy_scores(method)[kind]) < 1.22
 
 
 EXACT = sp.sin(5 * x) * sp.exp(x), sp.tanh(8 * x - 3), 1 / (1 + 9 * x**2)
 
 
 @functools.cache
-def solved(exact):
+def solved(exact, method):
     reaction = u.diff(x, 2) - u**3
     terms = {"inside": pq.Equation(reaction, reaction.subs(u, exact).doit())}
     terms["ends"] = pq.Equation(u, exact, on=LEFT | RIGHT)
@@ -66,20 +69,21 @@ def solved(exact):
 
 
 @pytest.mark.parametrize("kind", KINDS)
-def test_numerical_bands_are_not_too_narrow(kind):
-    scores = [np.divide(*errors_and_deviations(solved(e), e, kind)) for e in EXACT]
+def test_numerical_bands_are_not_too_narrow(kind, method):
+    scores = [np.divide(*errors_and_deviations(solved(e, method), e, kind)) for e in EXACT]
     assert np.mean(np.abs(scores) < 1.96) >= 0.9
 
 
 @pytest.mark.parametrize("kind", KINDS)
-def test_numerical_bands_are_not_too_wide(kind):
+def test_numerical_bands_are_not_too_wide(kind, method):
     for exact in EXACT:
-        errors, deviations = errors_and_deviations(solved(exact), exact, kind)
-        assert rms(deviations) < 4 * rms(errors)
+        errors, deviations = errors_and_deviations(solved(exact, method), exact, kind)
+        assert rms(deviations) < 4 * rms(errors) + ROUNDING
 
 
-@known("the error is estimated among the network's own weights, which cannot see this growth")
-def test_an_unstable_solution_is_covered_or_unconverged():
+def test_an_unstable_solution_is_covered_or_unconverged(method, request):
+    if method == "network":
+        request.applymarker(known("its error is estimated among its own weights, blind to this"))
     terms = {"growth": pq.Equation(u.diff(x), 20 * (u - sp.sin(3 * x)) + 3 * sp.cos(3 * x))}
     terms["start"] = pq.Equation(u, 1e-8, on=LEFT)
     model = fitted(pq.Problem(LINE, terms))

@@ -1,5 +1,6 @@
 """keras_pinn_uq with its default settings, charged for its posterior as well as its fit."""
 
+import sys
 from typing import Any
 
 import keras
@@ -43,7 +44,9 @@ def describe(problem: Problem, seed: int) -> pq.Problem:
 
 def run(trial: Trial) -> None:
     """Fit until the model stops by itself, the aim is met or the budget is spent."""
-    model = pq.PINN(describe(trial.problem, trial.seed), seed=trial.seed)
+    network = pq.layers.MLP() if trial.settings.pop("network", False) else None
+    model = pq.PINN(describe(trial.problem, trial.seed), network, trial.seed)
+    print(f"Method: {'splines' if model.engine.trial.splines else 'network'}", file=sys.stderr)
 
     def measure(step: int = 0, logs: Any = None) -> None:
         trial.measure(lambda: model.predict(trial.points, verbose=0)["u"])

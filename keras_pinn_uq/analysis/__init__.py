@@ -7,16 +7,19 @@ points of their own.
 
 from .narrow import Spots, find_clues, find_spots, is_opaque
 from .onsets import Clock
-from .plan import Plan, make_plan
+from .plan import Plan, make_plan, plan_for_splines
+from .scheme import Scheme
 from .surplus import surplus_conditions
 
 __all__ = [
     "Clock",
     "Plan",
+    "Scheme",
     "Spots",
     "find_clues",
     "find_spots",
     "is_opaque",
     "make_plan",
+    "plan_for_splines",
     "surplus_conditions",
 ]

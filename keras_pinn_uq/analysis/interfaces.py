@@ -6,15 +6,19 @@ import numpy as np
 import sympy as sp
 from sympy.core.relational import Relational
 
+from ..core.arrays import Array
 from ..domains import Region
 from ..domains.contour import Contour
+from ..domains.regions import Planes
 from ..expressions import applied, atoms_of, lower, symbol
 from ..problem import Problem
 from ..problem.given import Table
 from ..problem.problem import Term
 from .statement import equations, highest_order, orders_of, parts_of, value_at
+from .steps import Line, coordinates_in, switches
 
 GAP = 1e-8  # between the two sides at which a flux is compared, in the domain's size
+PLANE_GAP = 1e-12  # the same for splines, in the coordinate's size
 THIN = 0.01  # of a layer or a pulse, in the domain's size
 _JUMPING = sp.Mod, sp.floor, sp.ceiling, sp.sign, sp.Heaviside
 _KINKED = sp.Abs, sp.Min, sp.Max, sp.Piecewise
@@ -47,7 +51,9 @@ def kinks(problem: Problem) -> tuple[list[sp.Expr], list[Term]]:
             order = highest_order(problem, across)
             if leading := _leading(problem, expression, across, level):
                 order = max(sum(atom.orders) for atom in leading)
-                fluxes = _flux_jumps(problem, leading, contour, order)
+                widths = dict(zip(problem.domain.axes, contour.widths(), strict=True))
+                gap = GAP * float(max(widths[name] for name in across))
+                fluxes = _flux_jumps(problem, leading, level, gap, order)
                 for number, flux in enumerate(fluxes, start=1 + len(terms)):
                     name = f"{term.name} (interface {number})"
                     terms.append(Term(name, problem.formula(lower(flux)), None, contour))
@@ -56,6 +62,58 @@ def kinks(problem: Problem) -> tuple[list[sp.Expr], list[Term]]:
                 others = [other for other, power in features if power == order]
                 features[level, order] = ramp(problem, level, order, others)
     return list(features.values()), terms
+
+
+def plane_fluxes(problem: Problem) -> list[Term]:
+    """The flux conditions wherever a leading coefficient jumps along an axis of a box."""
+    terms: list[Term] = []
+    for name, axis in problem.domain.axes.items():
+        found = {t: _highest(problem, e, {name}) for t, e, _ in equations(problem, inner=True)}
+        found, coordinate = {term: own for term, own in found.items() if own}, symbol(name)
+        gap = PLANE_GAP * (coordinate if axis.log else max(abs(axis.low), abs(axis.high)))
+        places = [_jumps(problem, term, name, gap, [*own.values()]) for term, own in found.items()]
+        if not (planes := Line(problem, name, {}).distinct(np.concatenate([[], *places]))).size:
+            continue
+        for term, leading in found.items():
+            order = max(sum(atom.orders) for atom in leading)
+            for flux in _flux_jumps(problem, leading, coordinate, gap, order):
+                region, label = Planes(problem.domain, name, planes), f"interface {1 + len(terms)}"
+                terms.append(
+                    Term(f"{term.name} ({label})", problem.formula(lower(flux)), None, region)
+                )
+    return terms
+
+
+def _jumps(problem: Problem, term: Term, name: str, gap: sp.Expr, forms: list[sp.Expr]) -> Array:
+    """The steps along an axis at which one of these coefficients is not continuous."""
+    found = [
+        level for level, _ in switches(problem, forms) if name in coordinates_in(problem, level)
+    ]
+    if any({free.name for free in level.free_symbols} != {name} for level in found):
+        raise ValueError(
+            f"Term '{term.name}': an interface's place cannot be unknown, and splines need it to "
+            "lie across one axis, such as x < 0.4."
+        )
+    if not found:
+        return np.zeros(0)
+    rng, starts = (
+        np.random.default_rng(0),
+        {n: problem.unknowns[n].start for n in problem.parameters},
+    )
+    steps, kept = Line(problem, name, starts).steps(forms), False
+    for point in problem.domain.sample(16, rng):
+        # Parameters that start alike would hide a jump from one to the other.
+        others = {
+            n: start * rng.uniform(1, 1.1) + 1e-9 * rng.random() for n, start in starts.items()
+        }
+        line = Line(problem, name, others | dict(zip(problem.domain.names, point, strict=True)))
+        near = line.values(sp.sympify(gap), steps)
+        for form in forms:
+            fields = {a: rng.uniform(0.5, 1) for a in atoms_of(form) if a.name in problem.fields}
+            sides = line.values(form.xreplace(fields), steps + np.outer([-2, -1, 1, 2], near))
+            before, jump, after = np.abs(np.diff(sides, axis=0))
+            kept |= jump > 10 * (before + after) + 1e-13 * np.abs(sides[1])
+    return steps[kept]
 
 
 def ramp(problem: Problem, level: sp.Expr, power: int, others: Sequence[sp.Expr] = ()) -> sp.Expr:
@@ -118,25 +176,27 @@ def _leading(
     problem: Problem, expression: sp.Expr, across: set[str], level: sp.Expr
 ) -> dict[sp.Expr, sp.Expr]:
     """The highest derivatives across `level` and their coefficients, if one of those jumps."""
+    leading = _highest(problem, expression, across)
+    return leading if any(level in levels(problem, c) for c in leading.values()) else {}
+
+
+def _highest(problem: Problem, expression: sp.Expr, across: set[str]) -> dict[sp.Expr, sp.Expr]:
+    """Those derivatives and their coefficients, if they are of order 2 or more."""
     orders = {
         a: sum(orders_of(problem, a).get(name, 0) for name in across) for a in atoms_of(expression)
     }
     highest = max(orders.values(), default=0)
-    if highest < 2:
-        return {}
-    leading = {a: expression.diff(a) for a, order in orders.items() if order == highest}
-    return leading if any(level in levels(problem, c) for c in leading.values()) else {}
+    return {a: expression.diff(a) for a, order in orders.items() if order == highest > 1}
 
 
 def _flux_jumps(
-    problem: Problem, leading: dict[sp.Expr, sp.Expr], contour: Contour, order: int
+    problem: Problem, leading: dict[sp.Expr, sp.Expr], level: sp.Expr, gap: sp.Expr, order: int
 ) -> list[sp.Expr]:
     """The jumps of each flux that must be continuous: one for heat, two for a beam."""
     coordinates = [symbol(name) for name in problem.domain.axes]
-    gradient = [contour.level.diff(c) for c in coordinates]
+    gradient = [level.diff(c) for c in coordinates]
     norm = sp.sqrt(sum(g**2 for g in gradient))
     normal = {c.name: g / norm for c, g in zip(coordinates, gradient, strict=True)}
-    gap = GAP * float(max(w for w, g in zip(contour.widths(), gradient, strict=True) if g != 0))
     fluxes = []
     for _ in range(order // 2):
         reduced: dict[sp.Expr, sp.Expr] = {}

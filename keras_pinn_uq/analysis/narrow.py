@@ -23,6 +23,7 @@ from ..problem import Problem
 from ..problem.formulas import Formula, SymbolicFormula
 from ..problem.given import Table
 from .statement import at_points
+from .steps import is_plain_step
 
 FLANK = 0.02  # half-axes; beyond it, ordinary points are dense enough
 LEAST = 1e-12  # the shortest step
@@ -59,11 +60,15 @@ class Spots(NamedTuple):
         return _moved(self.region, self.centres[chosen], steps)
 
 
-def find_clues(problem: Problem, formula: Formula) -> list[sp.Expr]:
-    """Expressions in coordinates and parameters that are least where a feature may be."""
+def find_clues(problem: Problem, formula: Formula, knotted: bool = False) -> list[sp.Expr]:
+    """Expressions in coordinates and parameters that are least where a feature may be.
+
+    If steps are `knotted`, those that are sure to be found that way give none.
+    """
     coordinates = set(map(symbol, problem.domain.axes))
     forms = sp.Tuple(getattr(formula, "expression", 0), *problem.ansatz.values())
-    found = (clue for node in sp.preorder_traversal(forms) for clue in _clues(problem, node))
+    nodes = (n for n in sp.preorder_traversal(forms) if not (knotted and is_plain_step(problem, n)))
+    found = (clue for node in nodes for clue in _clues(problem, node))
     return [c for c in dict.fromkeys(found) if c.free_symbols & coordinates and not atoms_of(c)]
 
 

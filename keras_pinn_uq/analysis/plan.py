@@ -21,6 +21,12 @@ class Plan:
     terms: list[Term] = field(default_factory=list)  # conditions that the equations imply
 
 
+def plan_for_splines(problem: Problem) -> Plan:
+    """Their knots follow all the rest."""
+    exact = {name: lower(part) for name, part in corners.jump_terms(problem).items()}
+    return Plan(exact, terms=interfaces.plane_fluxes(problem))
+
+
 def make_plan(problem: Problem) -> Plan:
     features, terms = interfaces.kinks(problem)
     if len(features) > MOST_FEATURES:

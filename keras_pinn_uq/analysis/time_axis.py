@@ -5,25 +5,16 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..core.arrays import Array
 from ..domains import Domain, Region
 from ..problem import Problem
 
 
 @dataclass(frozen=True)
 class TimeAxis:
-    """An axis with conditions at one end only, which is `start` in unit coordinates."""
+    """An axis with conditions at one end only."""
 
     domain: Domain
     column: int
-    start: float
-
-    def squeeze(self, points: Array, fraction: float) -> Array:
-        """Move points into the first `fraction` of the axis."""
-        axis, moved = list(self.domain.axes.values())[self.column], points.copy()
-        unit = axis.to_unit(points[:, self.column])
-        moved[:, self.column] = axis.from_unit(self.start + fraction * (unit - self.start))
-        return moved
 
     def carries_waves(self, problem: Problem) -> bool:
         """Whether the equations are of first order in time, and diffuse no field they evolve."""
@@ -48,7 +39,5 @@ def find_time_axis(domain: Domain, regions: Sequence[Region]) -> TimeAxis | None
     for column, axis in reversed(list(enumerate(domain.axes.values()))):
         ends = [end for end in (-1.0, 1.0) if np.isclose(unit[:, column], end, 0, 1e-9).any()]
         if len(ends) == 1 and not axis.periodic:
-            found = TimeAxis(domain, column, ends[0])
-            if domain.contains(found.squeeze(domain.sample(256, rng), 0.3)).all():
-                return found
+            return TimeAxis(domain, column)
     return None

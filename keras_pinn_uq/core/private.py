@@ -1,6 +1,10 @@
 """The names of Keras, TensorFlow and TFP that they do not promise to keep. Each has a test."""
 
+from collections.abc import Sequence
+from typing import Any
+
 import keras
+import numpy as np
 import tensorflow as tf
 from tensorflow.core.function.polymorphism.function_type import sanitize_arg_name
 from tensorflow.python.eager.record import could_possibly_record, record_operation, stop_recording
@@ -75,3 +79,35 @@ def is_chain(network: keras.Layer) -> bool:
         return False
     nodes = network._nodes_by_depth.values()
     return len(network.outputs) == 1 and sum(map(len, nodes)) == len(nodes) == len(network.layers)
+
+
+class ResizableVariable(keras.Variable):
+    """A float64 vector that takes the length of whatever is assigned to it."""
+
+    def __init__(self, values: np.ndarray, **kwargs: Any) -> None:
+        super().__init__(lambda shape, dtype: values, values.shape, "float64", **kwargs)
+
+    def _initialize(self, value: tf.Tensor) -> None:
+        self._value = tf.Variable(value, self.trainable, shape=[None], dtype="float64")
+
+    def assign(self, value: tf.Tensor) -> tf.Tensor:
+        value = tf.convert_to_tensor(value, "float64")
+        if value.shape.rank == 1 and value.shape[0] is not None:
+            self._shape = (value.shape[0],)
+        return super().assign(value)
+
+
+def resize_for(variables: Sequence[keras.Variable], values: Sequence[np.ndarray]) -> None:
+    """Keras's `set_weights` compares the shapes first. Nothing changes unless all others agree."""
+    pairs = list(zip(variables, values, strict=False))
+    own = [pair for pair in pairs if isinstance(pair[0], ResizableVariable) and pair[1].ndim == 1]
+    agreeing = sum(v.shape == a.shape and not isinstance(v, ResizableVariable) for v, a in pairs)
+    for variable, value in own if len(variables) == len(values) == len(own) + agreeing else ():
+        variable.assign(value)
+
+
+def replace_layer(model: keras.Layer, name: str, layer: keras.Layer) -> None:
+    """Keras would go on counting the weights of the one that the attribute held."""
+    if hasattr(model, name):
+        model._tracker.untrack(getattr(model, name))
+    setattr(model, name, layer)

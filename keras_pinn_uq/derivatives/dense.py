@@ -181,18 +181,14 @@ class GrowingAdapter(DenseAdapter):
     ) -> tuple[Representation, Array]:
         if not self.refinable:
             return self, weights
-        return self._widened(_unflatten(weights, self.shapes), self.width, rng, sharp)
-
-    def restarted(self, weights: Array, rng: np.random.Generator) -> tuple[Representation, Array]:
-        nothing = _unflatten(0 * weights, self.shapes)
-        return self._widened(nothing, 0, rng, False) if self.adaptive else (self, weights)
+        return self._widened(_unflatten(weights, self.shapes), rng, sharp)
 
     def rescaled(self, weights: Array, factors: Array) -> Array:
         start = self.size - sum(self.variable_sizes[-2:])  # of the last kernel and bias
         return np.r_[weights[:start], (weights[start:].reshape(-1, len(factors)) / factors).ravel()]
 
     def _widened(
-        self, pieces: list[tuple[Tensor, Tensor]], width: int, rng: np.random.Generator, sharp: bool
+        self, pieces: list[tuple[Tensor, Tensor]], rng: np.random.Generator, sharp: bool
     ) -> tuple[Representation, Array]:
         whole = [
             [
@@ -201,7 +197,7 @@ class GrowingAdapter(DenseAdapter):
             ]
             for piece, layer in zip(pieces, self.layers, strict=True)
         ]
-        finer = GrowingAdapter(self.network, widened(whole, width, self.bypass, rng, sharp))
+        finer = GrowingAdapter(self.network, widened(whole, self.width, self.bypass, rng, sharp))
         pairs = zip(whole, finer.shapes, strict=True)
         used = [np.r_[k[: s.inputs, : s.outputs].ravel(), b[: s.outputs]] for (k, b), s in pairs]
         return finer, np.concatenate(used)

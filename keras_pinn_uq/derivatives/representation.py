@@ -22,7 +22,7 @@ class Jets(Protocol):
 class Representation(Protocol):
     """A function of a weight vector. Only `read` and `write` touch the Keras layer behind it.
 
-    One that the user gave is fixed. An `adaptive` one is ours to refine, restart and rescale.
+    One that the user gave is fixed. An `adaptive` one is ours to refine and rescale.
     """
 
     dtype: str
@@ -33,6 +33,7 @@ class Representation(Protocol):
     adaptive: bool = False
     coarsest: bool = False  # whether it is adaptive, and has yet to be refined
     refinable: bool = False
+    resizable: bool = False  # whether its weights end the vector, apart from its `size` directions
 
     def read(self) -> Tensor: ...
 
@@ -47,10 +48,6 @@ class Representation(Protocol):
         self, weights: Array, rng: np.random.Generator, sharp: bool
     ) -> tuple[Representation, Array]:
         """The same function in a larger space; `sharp` if what is missing is very fine."""
-        return self, weights
-
-    def restarted(self, weights: Array, rng: np.random.Generator) -> tuple[Representation, Array]:
-        """A new start, in the coarsest space."""
         return self, weights
 
     def rescaled(self, weights: Array, factors: Array) -> Array:

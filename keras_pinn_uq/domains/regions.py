@@ -174,6 +174,24 @@ class Section(Region):
         return inside
 
 
+class Planes(Region):
+    """The sections of a box at several values of one coordinate, across which a flux is matched."""
+
+    def __init__(self, domain: Domain, name: str, values: Array) -> None:
+        self._build_on([domain])
+        self.domain, self.name, self.values = domain, name, np.asarray(values, float)
+
+    def arguments(self) -> tuple[object, ...]:
+        return self.domain, self.name, self.values
+
+    def patches(self) -> list[Patch]:
+        (whole,) = self.domain.patches()
+        return [part for value in self.values for part in whole.cut(self.name, value, 0)]
+
+    def contains(self, points: Array) -> Array:
+        return np.isin(points[:, self.domain.names.index(self.name)], self.values)
+
+
 class Where(Region):
     """The points of a region at which `condition`, which is lowered already, holds."""
 

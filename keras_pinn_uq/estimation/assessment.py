@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from ..collocation import Failure
 from ..core.arrays import Array, rms
 from ..residuals import State
 from .discretization import Discretization
@@ -37,6 +38,7 @@ class Assessment:
     free_fields: list[str] = field(default_factory=list)  # that the equations leave freedom in
     undetermined: list[str] = field(default_factory=list)  # fields and parameters
     constrained: bool = False  # whether equations say something of the inferred values
+    failure: Failure | None = None  # of a solve on splines
     noise_fits: dict[str, NoiseFit] = field(default_factory=dict)
 
     def __post_init__(self) -> None:

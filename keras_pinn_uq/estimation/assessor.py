@@ -36,15 +36,14 @@ def assess(
     rows: Mapping[int, Rows],
     rng: np.random.Generator,
     thorough: bool,
-    window: float = 1,
 ) -> Assessment:
     """`rows` are the equations on points that training has not seen."""
     trial = discrete.trial
     blocks = (1 + thorough) * min(trial.domain.dimension, 2)
     count = max(blocks * BLOCK // len(trial.fields), BLOCK // 2)
-    points = discrete.sampler.squeezed(trial.domain.sample(count, rng), window)
+    points = trial.domain.sample(count, rng)
     probes = Probes(discrete, state, trial.fields, points, False)
-    model = _LinearModel(discrete, state, rng)
+    model = LinearModel(discrete, state, rng)
     if rows:
         model.linearize(discrete.system.batch(rows))
     if model.inner:
@@ -61,7 +60,7 @@ def reading_size(modes: int) -> int:
     return 30 + PROPAGATED + modes
 
 
-class _LinearModel:
+class LinearModel:
     def __init__(self, discrete: Discretization, state: State, rng: np.random.Generator) -> None:
         self.discrete, self.trial, self.state, self.rng = discrete, discrete.trial, state, rng
         self.inner, self.total = discrete.system.inner_count(state), len(state.directions)
@@ -216,10 +215,15 @@ class _LinearModel:
                 probes = self._latent_probes(list(part.fields))
                 modes.append(freedom.field_modes(state.span(index), probes))
         for mode in modes:
-            if self.factor:  # the solved weights follow, so that the equations keep holding
-                follow = -self.factor.solve(self.linear.gram_times(mode.directions)[: self.inner])
-                mode.directions[: self.inner] = self._determined(follow, 1e3)
+            mode.directions[: self.inner] += self._following(mode.directions)
         return modes
+
+    def _following(self, directions: Array) -> Array:
+        """How the solved weights move with these, so that the equations keep holding."""
+        if self.factor is None:
+            return 0 * directions[: self.inner]
+        follow = -self.factor.solve(self.linear.gram_times(directions)[: self.inner])
+        return self._determined(follow, 1e3)
 
     def _constraints(self, basis: Array) -> list[Source]:
         """What the equations say about the modes, as readings of known precision."""

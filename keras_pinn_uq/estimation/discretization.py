@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ..analysis import Clock
+from ..collocation import Setting
 from ..core.arrays import Array
 from ..problem.problem import Term
 from ..residuals import Batch, State, Trial
@@ -26,13 +27,21 @@ class Discretization:
     noises: tuple[Noise, ...]
     seed: int
     prior_shifts: Array  # of each unconstrained parameter's prior, in an ensemble's member
+    splines: Setting | None
 
     @classmethod
     def of(cls, trial: Trial, seed: int, clock: Clock | None) -> Discretization:
         system = System(trial)
         scaling, noises = Scaling(system), make_noises(system.terms, trial, seed)
         shifts = np.zeros(len(trial.parameters))
-        return cls(system, scaling, Sampler(scaling, clock), tuple(noises), seed, shifts)
+        sampler = Sampler(scaling, clock)
+        splines = Setting(sampler) if trial.splines else None
+        return cls(system, scaling, sampler, tuple(noises), seed, shifts, splines)
+
+    @property
+    def setting(self) -> Setting:
+        assert self.splines is not None
+        return self.splines
 
     @property
     def trial(self) -> Trial:

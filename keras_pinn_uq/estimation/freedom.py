@@ -69,10 +69,10 @@ def free_modes(
 
 
 def field_modes(span: slice, probes: Probes) -> Modes:
-    """Changes of an inferred field's own weights, orthonormal as functions."""
+    """Changes along a span of the directions, orthonormal as functions."""
     jacobian = probes.stacked()
     shapes, gains, rotation = linalg.svd(jacobian[:, span], full_matrices=False)
-    kept = gains > 1e-5 * gains[0]
+    kept = gains > 1e-5 * gains[0] + 1e-12
     directions = np.zeros((jacobian.shape[1], kept.sum()))
     directions[span] = rotation[kept].T / gains[kept]
     return Modes(directions, _smooth_prior(shapes[:, kept], probes))

@@ -8,10 +8,10 @@ import tensorflow as tf
 
 from ..analysis.onsets import EARLIEST
 from ..core.arrays import Array, Config, Tensor
+from ..core.spline import Spline
 from ..residuals import Rows, State
 from ..residuals.batch import BLOCK
 from ..residuals.evaluator import Slopes
-from ..residuals.state import Layout
 from .assessment import Assessment
 from .discretization import Discretization
 from .head import fit_head
@@ -134,17 +134,25 @@ class LaplaceApproximation:
         arrays |= {f"scale{index}": weights for index, weights in self.scales.items()}
         for index, (weights, unit) in self.heads.items():
             arrays |= {f"head{index}": weights, f"unit{index}": np.array(unit)}
+        if self.state.layout.resizable:  # the spline's further columns are no weights of the model
+            arrays["vector"] = np.asarray(self.state.vector)
         return arrays | {"columns": self.state.columns}
 
     @classmethod
-    def from_arrays(cls, arrays: Mapping[str, Array], layout: Layout) -> LaplaceApproximation:
+    def from_arrays(
+        cls, arrays: Mapping[str, Array], discrete: Discretization
+    ) -> LaplaceApproximation:
         stored: Config = {each.name: arrays[each.name] for each in fields(cls)[1:-2]}
         stored["scales"] = {
             i: a for i in range(len(arrays["laws"])) if (a := arrays.get(f"scale{i}")) is not None
         }
         indices = (index for index in range(len(arrays["laws"])) if f"head{index}" in arrays)
         stored["heads"] = {i: (arrays[f"head{i}"], float(arrays[f"unit{i}"])) for i in indices}
+        layout = discrete.trial.layout()
         state = State(layout, layout.read(), arrays["columns"])
+        if "vector" in arrays:
+            spline, setting = Spline.unpacked(arrays["vector"]), discrete.setting
+            state = setting.state(spline, setting.outer_of(state), state)
         stored["noisy"] = int(stored["noisy"])
         return cls(state, **stored)
 

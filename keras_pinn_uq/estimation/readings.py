@@ -28,6 +28,10 @@ class NoiseFit:
     leverages: Array
     scales: Array  # of each reading's law
     source: Colouring  # the normal noise that carries as much information
+    weights: Array  # below 1 for outliers
+
+    def whitened(self, misfit: Array) -> Array:
+        return self.source.whitened((np.sqrt(self.weights) * misfit)[:, None])[:, 0]
 
 
 class ReadingsModel:
@@ -86,6 +90,7 @@ class ReadingsModel:
                 self.follows,
                 float(solution.correlations[position]),
             ),
+            self.weights,
         )
 
     def _leverages(self, solution: Solution) -> Array:

@@ -5,5 +5,6 @@ from .mlp import MLP
 from .predictive import Predictive
 from .sigma import SigmaNetwork
 from .spectral import Spectral
+from .splines import Splines
 
-__all__ = ["MLP", "NormalInverseGamma", "Predictive", "SigmaNetwork", "Spectral"]
+__all__ = ["MLP", "NormalInverseGamma", "Predictive", "SigmaNetwork", "Spectral", "Splines"]

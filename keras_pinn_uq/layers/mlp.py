@@ -21,7 +21,8 @@ class MLP(keras.Layer):
     It computes in float64 unless given another `dtype`. A `PINN` fills in `units` and `seed`.
 
     Args:
-        hidden: the widths of the hidden layers.
+        hidden: the widths of the hidden layers. By default there are four of 12, which a `PINN`
+            widens as needed.
         units: the number of outputs; by default 1.
         activation: of the hidden layers.
         seed: fixes the initial weights, which are Glorot uniform by default.
@@ -34,6 +35,10 @@ class MLP(keras.Layer):
     """
 
     bypass = 0  # the last inputs, that go straight to the linear layer
+
+    def __new__(cls, hidden: Sequence[int] | None = None, *args: Any, **kwargs: Any) -> MLP:
+        kind = GrowingMLP if cls is MLP and hidden is None else cls
+        return super().__new__(kind, hidden, *args, **kwargs)
 
     def __init__(
         self,
@@ -115,9 +120,9 @@ class GrowingMLP(MLP):
     """
 
     def __init__(
-        self, hidden: Sequence[int] = (WIDTHS[-1],) * 4, bypass: int = 0, **kwargs: Any
+        self, hidden: Sequence[int] | None = None, *args: Any, bypass: int = 0, **kwargs: Any
     ) -> None:
-        super().__init__(hidden, **kwargs)
+        super().__init__(hidden or (WIDTHS[-1],) * 4, *args, **kwargs)
         self.bypass = bypass
         self.width = self.add_weight(
             name="width", shape=(), dtype="int64", initializer="zeros", trainable=False

@@ -12,7 +12,7 @@ from ..core.graphs import untraced
 from ..core.stepping import Logs
 from ..estimation import Assessment, Discretization
 from ..estimation.laplace import LaplaceApproximation
-from ..estimation.noise import with_own_network
+from ..layers import Splines
 from ..layers.mlp import GrowingMLP
 from ..posteriors.queries import Queries
 from ..problem import Problem
@@ -37,21 +37,27 @@ class Engine:
         plan: Plan,
     ) -> None:
         self.problem, self.networks, self.plan = problem, networks, plan
-        problem.terms = {name: with_own_network(term) for name, term in problem.terms.items()}
-        own = [f for fields, net in networks.items() if isinstance(net, GrowingMLP) for f in fields]
+        ours, fresh = GrowingMLP | Splines, [net for net in networks.values() if not net.built]
+        own = [f for fields, net in networks.items() if isinstance(net, ours) for f in fields]
         for term in plan.terms:
             if not any(atom.name in own for atom in term.formula.atoms):
                 raise ValueError(
                     f"Term '{term.name}': a layered material has a kink that only the default "
-                    "network can take. Leave `network` out."
+                    "network and splines can take. Leave `network` out."
                 )
             problem.terms[term.name] = term
         self.trial = Trial(problem, networks, scalars, scale, plan)
         self.discrete = Discretization.of(self.trial, seed, plan.clock if own else None)
         scalars.offsets.assign(self.discrete.scaling.initial[0])
         scalars.sizes.assign(self.discrete.scaling.initial[1])
+        if setting := self.discrete.splines:  # with an offset, a small value would lose its digits
+            offsets = self.discrete.scaling.initial[0].copy()
+            offsets[setting.columns] = 0
+            scalars.offsets.assign(offsets)
+            if (layer := self.trial.parts[0].network) in fresh:
+                layer.assign(setting.constant())
         self.queries = Queries(self.trial, self.discrete.noises)
-        weights = sum(network.count_params() for network in networks.values())
+        weights = sum(n.count_params() for n in networks.values() if not isinstance(n, Splines))
         self.progress = Progress(weights + sum(variable.shape[0] for variable in scalars))
         self.failure: str | None = None  # what was not finite in the last fit
         self.training = self.loading = False
@@ -96,7 +102,7 @@ class Engine:
         if not latest or (latest[0], latest[1].iterate.status) != (digest, self.progress.status()):
             laplace, saved = None, self.saved_laplace
             if saved and str(saved["digest"]) == digest:
-                laplace = LaplaceApproximation.from_arrays(saved, self.trial.layout())
+                laplace = LaplaceApproximation.from_arrays(saved, self.discrete)
             self._latest = latest = (
                 digest,
                 Result(self.discrete, self.iterate(), assessment, laplace),

@@ -19,6 +19,7 @@ def refuse_ignored(
     recipe: bool,
 ) -> None:
     networks = [(part.network, len(part.features)) for part in discrete.trial.parts]
+    networks = networks[discrete.trial.splines :]
     for network, inputs in networks:
         for name in _training_behaviour(network, inputs):
             raise ValueError(

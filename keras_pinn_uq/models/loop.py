@@ -13,16 +13,18 @@ import tensorflow as tf
 from ..core import chunks, private, replicas
 from ..core.arrays import Tensor
 from ..core.stepping import Logs
+from ..estimation import Assessment
 from ..estimation.noise_networks import fit_to_readings
 from ..exceptions import NotFiniteError
-from ..residuals import Batch, Rows, State
+from ..residuals import Batch, Rows
 from ..residuals.evaluator import Block
 from ..residuals.state import Layout
-from ..training import epochs, first_order, review
+from ..training import epochs, first_order, review, spline_fit
 from ..training.policy import Verdict
 from ..training.progress import Iterate
 from ..training.second_order import Descent
 from ..training.settings import Settings
+from ..training.spline_fit import SplineDescent
 from .engine import Engine
 
 type Step = Callable[[], Logs]  # what `train_step` receives as its data
@@ -166,6 +168,8 @@ class Loop(keras.callbacks.Callback, ABC):
 
 
 class SolverLoop(Loop):
+    """Trains networks."""
+
     estimate = 1.0  # nothing is known before the first review
 
     def begin(self, iterate: Iterate) -> tuple[Iterate, dict[int, Rows]]:
@@ -182,9 +186,7 @@ class SolverLoop(Loop):
         descent = Descent(system, self.model.optimizer, system.batch(self.rows), status)
 
         def step() -> Logs:
-            now = State(
-                state.layout, state.layout.read(), state.columns
-            )  # a callback may change it
+            now = replace(state, vector=state.layout.read())  # a callback may change it
             if (moved := descent.step(now)) is not now:
                 state.layout.write(moved.vector)
             return self.named(descent.losses, system.equations)
@@ -208,9 +210,16 @@ class SolverLoop(Loop):
             float(logs["loss"]),
             lambda found: fit_to_readings(discrete, found),
         )
+        self.conclude(iterate, found, logs, final=iterate.status.verdict.converged)
+
+    def conclude(
+        self, iterate: Iterate, found: Assessment | None, logs: dict[str, float], final: bool
+    ) -> None:
+        """`found` is `final` if it is the iterate's thorough assessment."""
+        engine, discrete = self.engine, self.discrete
         self.store(iterate)
         self.follow_furthest()  # unlike processors may round differently
-        if iterate.status.verdict.converged:
+        if final:
             engine.result(found)
         self.estimate = max(found.numerical_error.values()) if found else self.estimate
         outer = discrete.outer_losses(iterate.state)
@@ -219,3 +228,25 @@ class SolverLoop(Loop):
         if not self.system.equations:
             logs["loss"] = sum(outer.values())
         self.model.stop_training |= iterate.status.verdict != Verdict.UNFINISHED
+
+
+class SplineLoop(SolverLoop):
+    def begin(self, iterate: Iterate) -> tuple[Iterate, dict[int, Rows]]:
+        self.descent = SplineDescent(self.discrete, iterate.status, self.settings)
+        return iterate.with_status(verdict=Verdict.UNFINISHED), {}
+
+    def runner(self, iterate: Iterate) -> Callable[[int], Logs]:
+        def step() -> Logs:
+            self.model.optimizer.pass_step()
+            if not self.descent.settled:
+                moved = self.descent.step(self.system.trial.layout().state())
+                moved.layout.write(moved.vector)
+            return self.named(self.descent.losses, self.system.equations)
+
+        return lambda count: [self.model.train_step(step) for _ in range(count)][-1]
+
+    def end(self, logs: dict[str, float]) -> None:
+        iterate, found = spline_fit.end_epoch(
+            self.descent, self.engine.iterate(), lambda own: fit_to_readings(self.discrete, own)
+        )
+        self.conclude(iterate, found, logs, final=found is not None)

@@ -6,7 +6,7 @@ import functools
 import os
 import random
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -17,16 +17,19 @@ import tensorflow as tf
 from numpy.typing import ArrayLike
 from tensorflow_probability import distributions as tfd
 
-from ..analysis import Plan, make_plan
+from ..analysis import Plan, make_plan, plan_for_splines
 from ..core import memory, replicas
 from ..core.arrays import Array, Config, Name, Points, Tensor, naming
 from ..core.curvature import one_blas_thread
 from ..core.datasets import as_arrays
-from ..core.private import BuiltModel, force_jit_compile
+from ..core.private import BuiltModel, force_jit_compile, replace_layer, resize_for
 from ..core.stepping import Logs, endless_dataset, minimise_monitored, watches_batches
 from ..distributions import NormalInverseGamma
+from ..domains.regions import Planes
+from ..estimation.noise import with_own_network
 from ..exceptions import ConvergenceWarning, NotFiniteError
-from ..optimizers import LevenbergMarquardt
+from ..layers import Splines
+from ..optimizers import FIRST_DAMPING, LevenbergMarquardt
 from ..posteriors import Laplace
 from ..posteriors.queries import Uncertainty
 from ..problem import Problem
@@ -40,9 +43,10 @@ from ..saving.atomic import replacing
 from ..training.cost import memory_needs
 from ..training.policy import Verdict
 from ..training.settings import EPOCHS, Settings
+from .choice import check_splines, suits_splines
 from .engine import Engine
 from .ignored import refuse_ignored
-from .loop import SolverLoop, Step
+from .loop import SolverLoop, SplineLoop, Step
 from .progress_line import ProgressLine
 from .recipe import RecipeLoop, check_objectives, is_recipe
 
@@ -55,9 +59,9 @@ class PINN(BuiltModel):
 
     Args:
         problem: the equations, readings and unknowns.
-        network: `layers.MLP([...])`, any Keras model, or a mapping from field to either. It
-            receives `(N, d)` coordinates in [-1, 1] and returns a column per field. By default,
-            a small MLP that widens when it needs to.
+        network: `layers.Splines()`; `layers.MLP()`, which widens as needed; any Keras model; or a
+            mapping from field to network. A network receives `(N, d)` coordinates in [-1, 1] and
+            returns a column per field. By default one of the first two, as suits the problem.
         seed: fixes the initial weights and every point drawn.
         scale: False leaves the network's inputs and outputs in physical units.
 
@@ -91,9 +95,7 @@ class PINN(BuiltModel):
             self.seed = int(replicas.gathered(random.getrandbits(31))[0] if seed is None else seed)
         self.scale = bool(scale)
         self.problem = copy.copy(problem)  # `update` must not reach other models of the problem
-        self.problem.terms = dict(problem.terms)
-        networks = saved.networks if saved else choose_networks(self.problem, network, self.seed)
-        self.networks = list(networks.values())
+        self.problem.terms = {name: with_own_network(term) for name, term in problem.terms.items()}
         sizes = len(problem.parameters), len(problem.fields), len(problem.fields)
         scalars = [
             self.add_weight(
@@ -101,25 +103,83 @@ class PINN(BuiltModel):
             )
             for n, size in zip(Scalars._fields, sizes, strict=True)
         ]
-        plan = saved.plan if saved else Plan() if is_recipe(problem) else make_plan(self.problem)
-        self.engine = engine = Engine(
-            self.problem, networks, Scalars(*scalars), self.scale, self.seed, plan
-        )
-        engine.loading = saved is not None
-        engine.incomplete.update(saved.incomplete if saved else ())
-        self.progress = engine.progress
+        self.networks: list[keras.Layer] = []
+        # Whether splines are our choice and not the user's, so that a network may replace them.
+        self.chose_splines = False
+        if saved:
+            engine = Engine(
+                self.problem, saved.networks, Scalars(*scalars), self.scale, self.seed, saved.plan
+            )
+            engine.loading = True
+            engine.incomplete.update(saved.incomplete)
+        else:
+            alone = self.distribute_strategy.num_replicas_in_sync == 1
+            self.chose_splines = network is None and alone and suits_splines(self.problem)
+            engine = self._engine(Splines() if self.chose_splines else network, Scalars(*scalars))
+        self._attach(engine)
         self.given_layers = [f for f in problem.given.values() if isinstance(f, keras.Layer)]
         noises = zip(self.problem.terms, engine.discrete.noises, strict=True)
         self.noise_networks = {name: noise.network for name, noise in noises if noise.network}
         self.built = True
         self._compile(None)
 
+    def _engine(self, network: Networks, scalars: Scalars) -> Engine:
+        problem = copy.copy(self.problem)
+        problem.terms = {n: t for n, t in problem.terms.items() if not isinstance(t.region, Planes)}
+        networks = choose_networks(problem, network, self.seed)
+        if any(isinstance(layer, Splines) for layer in networks.values()):
+            check_splines(problem, self.distribute_strategy.num_replicas_in_sync)
+            plan = plan_for_splines(problem)
+        else:
+            plan = Plan() if is_recipe(problem) else make_plan(problem)
+        return Engine(problem, networks, scalars, self.scale, self.seed, plan)
+
+    def _attach(self, engine: Engine) -> None:
+        self.engine, self.problem = engine, engine.problem
+        self.networks.clear()
+        self.networks.extend(engine.networks.values())
+        replace_layer(self, "progress", engine.progress)
+
+    @contextlib.contextmanager
+    def _unchanged_on_error(self) -> Iterator[None]:
+        variables, kept = [*self.variables, *self.optimizer.variables], self.chose_splines
+        before, engine = [variable.numpy() for variable in variables], self.engine
+        try:
+            yield
+        except BaseException:
+            self._attach(engine)
+            self.chose_splines = kept
+            for variable, value in zip(variables, before, strict=True):
+                variable.assign(value)
+            raise
+
+    def _use_network(self) -> None:
+        self._attach(self._engine(None, self.engine.trial.scalars))
+        self.chose_splines = False
+
+    @contextlib.contextmanager
+    def _on_network(self, cause: str | None) -> Iterator[None]:
+        """For what only a network has. One takes the place of splines that were our own choice."""
+        if cause is None or not self.engine.trial.splines:
+            yield
+        elif not self.chose_splines:
+            raise ValueError(f"Splines take no {cause}. Drop it, or use network=layers.MLP().")
+        else:
+            with self._unchanged_on_error():
+                status = self.progress.status()
+                self._use_network()
+                if status.verdict != Verdict.UNTRAINED:  # so that it goes on from a solution
+                    self.fit(tolerance=status.tolerance or 1e-4, verbose=0)
+                yield
+
     def compile(self, optimizer: keras.Optimizer | str | None = None, **kwargs: Any) -> None:
         """Choose the optimizer: Levenberg-Marquardt by default, or any of Keras's."""
         for name in ("loss", "loss_weights", "metrics", "weighted_metrics"):
             if kwargs.get(name) is not None:
                 raise ValueError(f"A PINN takes no `{name}`: its terms and likelihoods set it.")
-        self._compile(optimizer, **kwargs)
+        usual = type(optimizer) is LevenbergMarquardt and optimizer.initial_damping == FIRST_DAMPING
+        with self._on_network(None if optimizer is None or usual else "optimizer but the default"):
+            self._compile(optimizer, **kwargs)
         self._check_precision()
 
     def _compile(
@@ -176,18 +236,21 @@ class PINN(BuiltModel):
         if x is not None:
             raise TypeError("A PINN takes no `x`: give readings as Observed terms of its Problem.")
         self._check_precision()
-        engine, second_order = self.engine, isinstance(self.optimizer, LevenbergMarquardt)
-        engine.check_complete()
+        second_order = isinstance(self.optimizer, LevenbergMarquardt)
+        recipe = is_recipe(self.problem) and not second_order
         steps = (10 if second_order else 100) if steps_per_epoch is None else steps_per_epoch
         settings = Settings(tolerance, second_order, batch_size, steps)
-        settings.check(engine.discrete.system)
-        if is_recipe(self.problem):
-            check_objectives(engine.discrete, second_order)
-        recipe = is_recipe(self.problem) and not second_order
         callbacks, together = keras.tree.flatten(callbacks or []), self.steps_per_execution
-        refuse_ignored(engine.discrete, settings, callbacks, recipe)
-        memory.require(memory_needs(engine.discrete, engine.iterate(), settings))
-        loop = (RecipeLoop if recipe else SolverLoop)(engine, settings)
+        with self._on_network(None if batch_size is None else "`batch_size`"):
+            engine = self.engine
+            engine.check_complete()
+            settings.check(engine.discrete.system)
+            if is_recipe(self.problem):
+                check_objectives(engine.discrete, second_order)
+            refuse_ignored(engine.discrete, settings, callbacks, recipe)
+            memory.require(memory_needs(engine.discrete, engine.iterate(), settings))
+        kind = RecipeLoop if recipe else SplineLoop if engine.trial.splines else SolverLoop
+        loop = kind(engine, settings)
         if isinstance(validation_data, tf.data.Dataset):
             validation_data = as_arrays(validation_data)
         loop.validate = functools.partial(self._validate, validation_data, validation_freq)
@@ -456,15 +519,25 @@ class PINN(BuiltModel):
         with replacing(Path(filepath)) as temporary:
             super().save_weights(temporary)
 
+    def set_weights(self, weights: Sequence[Array]) -> None:
+        resize_for(self.weights, weights)
+        super().set_weights(weights)
+
     def load_weights(self, filepath: str | os.PathLike[str], *args: Any, **kwargs: Any) -> None:
         """As in Keras, but a file that does not fit leaves the model as it was."""
-        variables = [*self.variables, *self.optimizer.variables]
-        before = [variable.numpy() for variable in variables]
         try:
-            super().load_weights(filepath, *args, **kwargs)
+            with self._unchanged_on_error():
+                try:
+                    shapes = _shapes(self.engine)
+                    super().load_weights(filepath, *args, **kwargs)
+                except ValueError:
+                    if not self.chose_splines:
+                        raise
+                    self._use_network()  # the file may hold one
+                    super().load_weights(filepath, *args, **kwargs)
+                if _shapes(self.engine) not in (shapes, []):
+                    raise ValueError("The file's splines have other numbers of axes or fields.")
         except BaseException as error:
-            for variable, value in zip(variables, before, strict=True):
-                variable.assign(value)
             error.add_note("The model is unchanged. Are the fields, unknowns and network the same?")
             raise
 
@@ -486,12 +559,15 @@ class PINN(BuiltModel):
 
     def get_config(self) -> Config:
         own = {"name": self.name, "seed": self.seed, "scale": self.scale}
+        own["chose_splines"] = self.chose_splines
         return own | archive.to_config(self.problem, self.engine.networks, self.engine.plan)
 
     @classmethod
     def from_config(cls, config: Config) -> PINN:
         saved = archive.from_config(config)
-        return cls(saved, seed=config["seed"], scale=config["scale"], name=config["name"])
+        model = cls(saved, seed=config["seed"], scale=config["scale"], name=config["name"])
+        model.chose_splines = bool(config.get("chose_splines"))
+        return model
 
     def compile_from_config(self, config: Config) -> None:
         self._compile(**keras.saving.deserialize_keras_object(config))
@@ -515,3 +591,8 @@ class PINN(BuiltModel):
                 engine.replace_term(term)
             engine.saved_laplace = laplace
         engine.loading = False
+
+
+def _shapes(engine: Engine) -> list[tuple[int, int]]:
+    forms = [layer.form for layer in engine.networks.values() if isinstance(layer, Splines)]
+    return [(len(form.axes), form.fields) for form in forms]

@@ -20,7 +20,7 @@ from ..exceptions import ConvergenceWarning
 from ..likelihoods.density import density
 from ..optimizers import LevenbergMarquardt
 from ..residuals import State
-from ..training import epochs
+from ..training import epochs, spline_fit
 from ..training.second_order import NEAR_DAMPING, Descent
 from ..training.settings import Settings
 from .base import Model, Posterior
@@ -125,6 +125,11 @@ class HMC(Posterior):
         spread = 2 * qmc.Halton(self.count, scramble=False).random(count + 1)[1:] - 1
         self.design = np.zeros((count, self.root.shape[1]))
         self.design[:, : self.count] = RADIUS * spread / np.abs(spread).max()
+        if discrete.splines:
+            iterate, steps = self.result.iterate, found.data_step + self.design @ self.root.T
+            guesses = (spline_fit.moved(discrete, found.state, s, iterate.state) for s in steps)
+            self.members = [spline_fit.solved(discrete, s, iterate.status) for s in guesses]
+            return
         system, rng = discrete.system, np.random.default_rng(self.seed)
         status = dataclasses.replace(
             self.result.iterate.status, warm_ups=epochs.WARM_UPS, target_loss=0

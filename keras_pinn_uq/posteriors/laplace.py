@@ -33,9 +33,11 @@ class Laplace(Posterior):
         found = untraced(lambda: self.result.laplace)
         if not tf.executing_eagerly():
             message = "The model has changed since this query was traced. Trace it again."
-            tf.debugging.assert_equal(
-                found.state.layout.gather(), found.state.vector.numpy(), message
+            state = self.result.iterate.state
+            same = tf.raw_ops.Equal(
+                x=state.layout.gather(), y=state.vector.numpy(), incompatible_shape_error=False
             )
+            tf.debugging.assert_equal(tf.reduce_all(same), True, message)
         return found
 
     def describe(self, queries: Sequence[Query], shape: tuple[int, ...] | None) -> tfd.Distribution:

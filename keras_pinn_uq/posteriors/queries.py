@@ -160,7 +160,7 @@ class Queries:
 
     def traced_slopes(self, quantity: Quantity, points: Tensor, state: State) -> Slopes:
         """In TensorFlow's operations alone, with the weights as constants."""
-        evaluator, vector = self.evaluator(quantity.formula), tf.constant(state.vector.numpy())
+        evaluator, vector = self.evaluator(quantity.formula), as_constant(state.vector)
         columns = tf.constant(state.columns, "int32")
         return evaluator.slopes(state.layout, vector, evaluator.block(points), columns)
 
@@ -290,6 +290,11 @@ class Queries:
         centres, slopes = bounds.invert(own if values is None else tf.constant(values))
         law = JointNormal(centres, independent / slopes**2, factor / slopes[:, None])
         return Bounded(law, bounds.low, bounds.high) if np.isfinite(ends).any() else law
+
+
+def as_constant(vector: Tensor | tf.Variable) -> Tensor:
+    """An export holds a long vector once, as a variable, and not in each of its graphs."""
+    return vector.value() if isinstance(vector, tf.Variable) else tf.constant(vector.numpy())
 
 
 def is_traced(points: Points | None) -> bool:

@@ -77,7 +77,18 @@ class Table:
         changes = (np.diff(self.values) != 0) & (self.interpolation == "previous")
         return self.points[1:][changes]
 
-    def __call__(self, argument: Tensor, order: int = 0) -> Tensor:
+    def rough_points(self, least: float) -> Array:
+        """Those that a smooth curve would miss by more than that share of the values' range."""
+        if self.interpolation == "previous":
+            return self.jumps()
+        pieces, widths = self._pieces(), np.r_[0, np.diff(self.points), 0]
+        degree, near = len(pieces) - 1, np.maximum(widths[:-1], widths[1:])
+        misses = np.abs(np.diff(pieces[0])) * (near / 4) ** degree
+        misses[[0, -1]] = np.inf
+        return self.points[misses > least * np.ptp(self.values)]
+
+    def _pieces(self) -> Array:
+        """Each interval's coefficients, the highest first, with a constant past either end."""
         x, y = self.points, self.values
         if self.interpolation == "cubic":
             pieces = interpolate.CubicSpline(x, y).c
@@ -85,8 +96,11 @@ class Table:
             pieces = np.stack([np.diff(y) / np.diff(x) * (self.interpolation == "linear"), y[:-1]])
         ends = np.zeros((len(pieces), 2))
         ends[-1] = y[0], y[-1]
-        starts, pieces = np.r_[x[0], x], np.column_stack([ends[:, 0], pieces, ends[:, 1]])
-        pieces = interpolate.PPoly(pieces, np.arange(len(starts) + 1)).derivative(order).c
+        return np.column_stack([ends[:, 0], pieces, ends[:, 1]])
+
+    def __call__(self, argument: Tensor, order: int = 0) -> Tensor:
+        x, starts = self.points, np.r_[self.points[0], self.points]
+        pieces = interpolate.PPoly(self._pieces(), np.arange(len(starts) + 1)).derivative(order).c
         index = tf.searchsorted(x, tf.stop_gradient(argument), side="right")
         shift, total = argument - tf.gather(starts, index), tf.zeros_like(argument)
         for coefficients in pieces:

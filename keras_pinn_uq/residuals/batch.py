@@ -10,7 +10,7 @@ import tensorflow as tf
 from ..core import replicas
 from ..core.arrays import Array, Tensor
 from ..core.curvature import DenseLinearization, Linearization
-from .evaluator import SIGN_DRAWS, Block, Evaluator, Slopes
+from .evaluator import Block, Evaluator, Slopes
 from .state import State
 
 BLOCK = 1024
@@ -91,15 +91,13 @@ class Batch:
         return values[: self.count], jacobian[:, : self.count].T
 
     def at_random_jets(self, scalars: Array, amplitudes: Array) -> Slopes:
-        """`Evaluator.at_random_jets`, as arrays whose last axes are `(rows, draws)`."""
-        call, method = self.evaluator.traced, self.evaluator.at_random_jets
-        found = [
-            call(method, None, tf.constant(scalars), b, tf.constant(amplitudes))
-            for b in self.blocks
-        ]
-        joined = [np.concatenate(pieces, -1) for pieces in zip(*found, strict=True)]
-        shaped = [array.reshape(*array.shape[:-1], -1, SIGN_DRAWS) for array in joined]
-        return Slopes(*(array[..., : self.count, :] for array in shaped))
+        """As `Pointwise.at_random_jets`."""
+        call, found = self.evaluator.pointwise.at_random_jets, []
+        for block in self.blocks:
+            counts = np.asarray(block.counts)[:-1]
+            points = np.asarray(block.points)[:, : counts.sum()]
+            found.append(call(points, counts, scalars, amplitudes))
+        return Slopes(*(np.concatenate(pieces, -2) for pieces in zip(*found, strict=True)))
 
     def losses(self, values: Tensor) -> dict[int, float]:
         """Each formula's sum of squares. Only these leave the device."""

@@ -1,8 +1,9 @@
 """The one place where formulas are evaluated on the networks."""
 
+import functools
 import itertools
-from collections.abc import Callable, Hashable, Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 import sympy as sp
@@ -16,13 +17,13 @@ from ..expressions import evaluate, symbol
 from ..problem.formulas import Formula
 from ..problem.given_values import given_value
 from .networks import internal_symbol
+from .pointwise import Pointwise, Slopes, Slot
 from .state import Layout
 from .structure import mergeable
 from .trial import Trial
 
-type Slot = tuple[int, int]  # a part, and which of the sites at which one formula reads that part
 type Site = tuple[sp.Expr, ...]
-SIGN_DRAWS = 8
+type Known = dict[sp.Basic, Tensor]
 
 
 class Block(NamedTuple):
@@ -32,12 +33,6 @@ class Block(NamedTuple):
     counts: Tensor  # the rows of each formula, and lastly of the padding
     weights: Tensor
     targets: Tensor
-
-
-class Slopes(NamedTuple):
-    values: Tensor  # (n,)
-    jacobian: Tensor  # (directions, n)
-    sensitivity: Tensor  # (fields, n): the squared norm of the gradient in each field's jets
 
 
 class Evaluator:
@@ -64,18 +59,23 @@ class Evaluator:
         self.channels = [closure(channels) for channels in needed]
         self._traced: dict[Hashable, Callable[..., Tensor]] = {}
 
+    @functools.cached_property
+    def pointwise(self) -> Pointwise:
+        return Pointwise(self)
+
     def traced(
-        self, method: Callable[..., Tensor], layout: Layout | None, *arguments: Tensor
+        self, method: Callable[..., Tensor], layout: Layout, *arguments: Tensor, sized: bool = True
     ) -> Tensor:
         """Call a method as a graph, traced once per layout."""
-        key = method.__name__, layout, arguments[1].points.shape if self.compiled and layout else 0
+        sized &= self.compiled and not layout.resizable
+        key = method.__name__, layout, arguments[1].points.shape if sized else 0
         if key not in self._traced:
-            sized = self.compiled and layout is not None
             specs = tf.nest.map_structure(tf.TensorSpec.from_tensor, arguments)
             if not sized:
                 row = tf.TensorSpec([None], "float64")
                 points = tf.TensorSpec([arguments[1].points.shape[0], None], "float64")
-                specs = (specs[0], Block(points, specs[1].counts, row, row), *specs[2:])
+                vector = row if layout.resizable else specs[0]
+                specs = (vector, Block(points, specs[1].counts, row, row), *specs[2:])
 
             def flat(*tensors: Tensor) -> Tensor:
                 return method(layout, *tf.nest.pack_sequence_as(specs, tensors))
@@ -94,7 +94,7 @@ class Evaluator:
 
     def values(self, layout: Layout, vector: Tensor, block: Block, merge: bool = False) -> Tensor:
         """`merge` saves channels in the networks, for some more work at each point."""
-        *weights, parameters, offsets, sizes = tf.split(vector, layout.sizes)
+        *weights, parameters, offsets, sizes = layout.split(vector)
         scalars = self._per_point(parameters, offsets, block)
         shares = self._shares(scalars, sizes, block) if merge else {}
         jets = {}
@@ -110,7 +110,7 @@ class Evaluator:
         return self._pointwise(jets, scalars, sizes, block)
 
     def slopes(self, layout: Layout, vector: Tensor, block: Block, columns: Tensor) -> Slopes:
-        *weights, parameters, offsets, sizes = tf.split(vector, layout.sizes)
+        *weights, parameters, offsets, sizes = layout.split(vector)
         passes, jets = {}, {}
         for slot in self.sites:
             network = layout.parts[slot[0]]
@@ -149,33 +149,43 @@ class Evaluator:
         jacobian = tf.concat([*pieces, tf.stack(by_scalar)], 0)
         return Slopes(values, jacobian, self._sensitivity(cotangents, values))
 
-    def at_random_jets(self, _: None, scalars: Tensor, block: Block, amplitudes: Tensor) -> Slopes:
-        """Formulas at SIGN_DRAWS fixed draws of jets, each plus or minus its field's amplitude.
+    def inferred_jets(self, layout: Layout, vector: Tensor, block: Block) -> list[Tensor]:
+        """For each slot of an inferred field, `(channels, 1 + weights, n)`: jets and Jacobians."""
+        *weights, _, offsets, sizes = layout.split(vector)
+        found = []
+        for slot in (slot for slot in self.sites if slot[0] >= layout.solved_parts):
+            network, rows = layout.parts[slot[0]], []
+            own = network.forward(*self._arguments(network, slot, weights, block), False)
+            jets = self._jets(slot[0], own.jets, offsets, sizes)
+            for channel, unit in enumerate(np.eye(len(self.channels[slot[0]]))):
+                bands = own.gradients(tf.ones_like(jets) * unit[:, None, None])
+                rows.append(tf.concat([jets[channel], *bands], 0))
+            found.append(tf.stack(rows))
+        return found
 
-        No network is involved. The Jacobian is in the parameters and offsets, and each point's
-        draws are adjacent.
-        """
-        fields = len(self.trial.fields)
-        parameters, offsets, sizes = tf.split(scalars, [len(self.trial.parameters), fields, fields])
-        rng, count, jets = np.random.default_rng(0), tf.size(block.weights), {}
-        for slot in self.sites:
-            own = tf.gather(amplitudes, self.trial.columns(slot[0]))
-            signs = np.tile(
-                [1.0, -1.0], (len(self.channels[slot[0]]), own.shape[0], SIGN_DRAWS // 2)
-            )
-            jets[slot] = tf.tile(own[:, None] * rng.permuted(signs, axis=2), [1, 1, count])
-        ones = tf.ones([count * SIGN_DRAWS], "float64")
-        block = Block(
-            tf.reshape(
-                tf.tile(block.points[..., None], [1, 1, SIGN_DRAWS]), [block.points.shape[0], -1]
-            ),
-            block.counts * SIGN_DRAWS,
-            ones,
-            0 * ones,
-        )
-        scalars = self._per_point(parameters, offsets, block)
-        values, cotangents, by_scalar = self._differentiate(jets, scalars, sizes, block)
-        return Slopes(values, tf.stack(by_scalar), self._sensitivity(cotangents, values))
+    def parameters_in(self, index: int) -> list[str]:
+        trial = self.trial
+        return sorted((self.formulas[index].names | trial.ansatz_names) & set(trial.parameters))
+
+    def formula(
+        self, index: int, points: Sequence[Tensor], scalars: Known, jets: Mapping[Any, Known]
+    ) -> Tensor:
+        """One formula. `scalars` and each slot's `jets` are keyed by the trial's own symbols."""
+        trial, formula, shared = self.trial, self.formulas[index], dict(scalars)
+        for name in self.parameters_in(index):
+            value = trial.problem.unknowns[name].expression(internal_symbol("free", name))
+            shared[symbol(name)] = evaluate(value, shared)
+        known = shared | dict(zip(self.coordinates, points, strict=True))
+        at_slot: dict[Slot, Known] = {}
+        for atom, slot in self.reads[index].items():
+            if slot not in at_slot:
+                site = self._moved(self.sites[slot][index], known)
+                at_slot[slot] = shared | dict(zip(self.coordinates, site, strict=True)) | jets[slot]
+            known[atom] = evaluate(trial.physical(atom), at_slot[slot])
+        for atom in (atom for atom in formula.atoms if atom not in known):
+            known[atom] = given_value(trial.problem, atom, known, points)
+        value = formula(known, trial.dtype)
+        return value if value.shape.rank else tf.broadcast_to(value, tf.shape(points[0]))
 
     def _site(self, atom: sp.Expr) -> Site:
         moved = dict(zip(self.trial.problem.fields[atom.name], atom.args, strict=True))
@@ -186,7 +196,7 @@ class Evaluator:
         scalars = tf.unstack(tf.concat([parameters, offsets], 0))
         return [tf.broadcast_to(scalar, tf.shape(block.weights)) for scalar in scalars]
 
-    def _moved(self, site: Site, known: dict[sp.Basic, Tensor]) -> list[Tensor]:
+    def _moved(self, site: Site, known: Known) -> list[Tensor]:
         like = known[self.coordinates[0]]
         return [
             known[c] if c.is_Symbol else tf.broadcast_to(evaluate(c, known), tf.shape(like))
@@ -300,28 +310,9 @@ class Evaluator:
             leaves[slot] = dict(zip(keys, map(split, rows), strict=True))
 
         results = []
-        for index, formula in enumerate(self.formulas):
+        for index in range(len(self.formulas)):
             shared = constants | {key: pieces[index] for key, pieces in per_point.items()}
-            for name in sorted((formula.names | trial.ansatz_names) & set(trial.parameters)):
-                value = trial.problem.unknowns[name].expression(internal_symbol("free", name))
-                shared[symbol(name)] = evaluate(value, shared)
-            known = shared | {
-                c: row[index] for c, row in zip(self.coordinates, points, strict=True)
-            }
-            at_slot: dict[Slot, dict[sp.Basic, Tensor]] = {}
-            for atom, slot in self.reads[index].items():
-                if slot not in at_slot:
-                    site = self._moved(self.sites[slot][index], known)
-                    at_slot[slot] = shared | dict(zip(self.coordinates, site, strict=True))
-                    at_slot[slot] |= {key: pieces[index] for key, pieces in leaves[slot].items()}
-                known[atom] = evaluate(trial.physical(atom), at_slot[slot])
-            for atom in (atom for atom in formula.atoms if atom not in known):
-                known[atom] = given_value(
-                    trial.problem, atom, known, [row[index] for row in points]
-                )
-            value = formula(known, trial.dtype)
-            if not value.shape.rank:
-                value = tf.broadcast_to(value, tf.shape(points[0][index]))
-            results.append(value)
+            own = {s: {key: pieces[index] for key, pieces in leaves[s].items()} for s in leaves}
+            results.append(self.formula(index, [row[index] for row in points], shared, own))
         values = tf.concat([*results, tf.zeros_like(points[0][-1])], 0)
         return block.weights * (tf.ensure_shape(values, block.weights.shape) - block.targets)

@@ -11,7 +11,7 @@ from ..core.arrays import Name, naming
 from ..core.private import sublayers
 from ..derivatives.dense import last_layer, refuse_piecewise_linear
 from ..expressions import name_of, symbol
-from ..layers import MLP, NormalInverseGamma, Spectral
+from ..layers import MLP, NormalInverseGamma, Spectral, Splines
 from ..layers.mlp import GrowingMLP
 from ..problem import Problem
 
@@ -49,7 +49,9 @@ def choose_networks(
     for field, coordinates in problem.fields.items():
         groups.setdefault(frozenset(coordinates), []).append(field)
     chosen: dict[tuple[str, ...], keras.Layer] = {}
-    if isinstance(network, Mapping):
+    if isinstance(network, Splines):
+        chosen[tuple(field for field in problem.fields if field not in undriven)] = network
+    elif isinstance(network, Mapping):
         for key, given in network.items():
             if name_of(key) not in problem.fields:
                 raise ValueError(f"`network` names '{key}', not a field {list(problem.fields)}.")
@@ -79,6 +81,10 @@ def choose_networks(
             layer.units = layer.units or len(fields)
             if layer.seed is None:
                 layer.seed = int(np.random.default_rng([seed, index]).integers(2**31))
+    driven_groups = [fields for fields in chosen if not isinstance(chosen[fields], Spectral)]
+    for fields in (fields for fields, layer in chosen.items() if isinstance(layer, Splines)):
+        if driven_groups != [fields] or undriven & {*fields}:
+            raise ValueError("Splines solve for all the fields at once: give `network=Splines()`.")
     return chosen
 
 
@@ -111,6 +117,8 @@ def build_part(
 
     Ours also get the `extra` inputs, and a trainable multiple of each `added` in their outputs.
     """
+    if isinstance(network, Splines):
+        return _spline_part(problem, fields, network)
     scaled = scale or isinstance(network, GrowingMLP | Spectral)
     own = problem.fields[fields[0]]
     features = _features(problem, own, scaled)
@@ -147,6 +155,17 @@ def build_part(
                 refuse_piecewise_linear(network)
     undriven = isinstance(network, Spectral) and fields[0] in undriven_fields(problem)
     return Part(network, fields, tuple(features), outputs, scaled, undriven)
+
+
+def _spline_part(problem: Problem, fields: tuple[str, ...], layer: Splines) -> Part:
+    axes = problem.domain.axes
+    if not layer.built:
+        layer.units = layer.units or len(fields)
+        layer.build((None, len(axes)))
+    if (len(layer.form.axes), layer.form.fields) != (len(axes), len(fields)):
+        raise ValueError(f"The splines must map the coordinates {list(axes)} to {list(fields)}.")
+    features = [sp.log(symbol(name)) if axis.log else symbol(name) for name, axis in axes.items()]
+    return Part(layer, fields, tuple(features), len(fields), scaled=False)
 
 
 def float_type(network: keras.Layer) -> str:

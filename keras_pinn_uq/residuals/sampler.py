@@ -32,10 +32,6 @@ class Sampler:
         regions = list(self.system.regions.values())
         return None if self.clock else find_time_axis(self.trial.domain, regions)
 
-    def squeezed(self, points: Array, window: float) -> Array:
-        """Moved into that first share of the time axis."""
-        return self.time.squeeze(points, window) if self.time and window < 1 else points
-
     def source_sizes(self, state: State) -> dict[str, float]:
         """Each equation's rms scaled residual if the fields were constant."""
         system, survey = self.system, self.scaling.survey
@@ -86,11 +82,7 @@ class Sampler:
         return 1.0 if brief else self.clock.leniency(points)
 
     def draw(
-        self,
-        state: State,
-        counts: Mapping[int, int],
-        rng: np.random.Generator,
-        window: float = 1,
+        self, state: State, counts: Mapping[int, int], rng: np.random.Generator
     ) -> dict[int, Rows]:
         """Half of each term's points are even; the rest go where its residual is large.
 
@@ -98,12 +90,10 @@ class Sampler:
         then resolves a front, yet a singular corner cannot outvote the rest of the domain.
         """
         # A review's points go on to train the next epoch.
-        key = np.asarray(state.vector).tobytes(), str((counts, rng.bit_generator.state)), window
+        key = np.asarray(state.vector).tobytes(), str((counts, rng.bit_generator.state))
         if key == self._drawn[0] or not counts:
             return self._drawn[1] if counts else {}
-        points = {
-            i: self.squeezed(self._sample(i, POOL * n, rng), window) for i, n in counts.items()
-        }
+        points = {i: self._sample(i, POOL * n, rng) for i, n in counts.items()}
         sizes = self._sizes(state, points)
         extended = {i: self.system.regions[i] for i in counts if self.system.regions[i].dimension}
         near = {
@@ -114,7 +104,7 @@ class Sampler:
             candidates, odds = np.vstack([points[i], near[i]]), np.r_[sizes[i], near_sizes]
             points[i] = candidates[sampling.half_even(odds, counts[i], rng)]
             if spots := self.narrow_features(state, i):
-                extra = self.squeezed(spots.sample(counts[i] // 4, rng), window)
+                extra = spots.sample(counts[i] // 4, rng)
                 points[i][counts[i] - len(extra) :] = extra
         rows = self.weighted(state, points)
         for i, region in extended.items():
@@ -128,9 +118,16 @@ class Sampler:
     @functools.cached_property
     def _clues(self) -> dict[int, list[sp.Expr]]:
         return {
-            i: find_clues(self.trial.problem, self.system.terms[i].formula)
+            i: find_clues(self.trial.problem, self.system.terms[i].formula, self.trial.splines)
             for i in self.system.regions
         }
+
+    def suspects(self, index: int) -> set[str]:
+        """The coordinates along which a term may have a narrow feature."""
+        problem = self.trial.problem
+        if is_opaque(problem, self.system.terms[index].formula):
+            return set(problem.domain.axes)
+        return {free.name for clue in self._clues[index] for free in clue.free_symbols}
 
     def narrow_features(self, state: State, index: int) -> Spots | None:
         """Sought once, or again whenever a parameter that places them has moved."""

@@ -28,22 +28,33 @@ class Scalars(NamedTuple):
 class Layout:
     """The order of the vector: each representation's weights, and then the `Scalars`.
 
-    The first `solved` entries are weights that the equations determine.
+    The first `solved` entries are weights that the equations determine. A resizable
+    representation, which comes first, has only its directions there, and its weights at the end.
     """
 
     def __init__(self, parts: Sequence[Representation], solved: int, scalars: Scalars) -> None:
         self.parts, self.solved_parts, self.scalars = parts, solved, scalars
         self.sizes = [part.size for part in parts] + [int(v.shape[0]) for v in scalars]
         self.solved, self.size = sum(self.sizes[:solved]), sum(self.sizes)
-        self.read = graph(self.gather)
-        self.write = graph(self._scatter)
+        self.resizable = parts[0].resizable
+        self.read = self.gather if self.resizable else graph(self.gather)
+        self.write = self._scatter if self.resizable else graph(self._scatter)
+
+    def split(self, vector: Tensor) -> list[Tensor]:
+        """A resizable part gets the whole vector, so that its end need not be copied."""
+        if not self.resizable:
+            return tf.split(vector, self.sizes)
+        return [vector, *tf.split(vector[: self.size], self.sizes)[1:]]
 
     def gather(self) -> Tensor:
         pieces = [tf.cast(part.read(), "float64") for part in self.parts]
-        return tf.concat([*pieces, *(variable.value for variable in self.scalars)], 0)
+        pieces += [variable.value for variable in self.scalars]
+        if self.resizable:
+            pieces = [tf.zeros([self.solved], "float64"), *pieces[1:], pieces[0]]
+        return tf.concat(pieces, 0)
 
     def _scatter(self, vector: Tensor) -> None:
-        pieces = tf.split(vector, self.sizes)
+        pieces = self.split(vector)
         for part, piece in zip(self.parts, pieces, strict=False):
             part.write(tf.cast(piece, part.dtype))
         for variable, piece in zip(self.scalars, pieces[len(self.parts) :], strict=True):
@@ -106,7 +117,8 @@ class State:
         return Scalars(*self._blocks()[len(self.layout.parts) :])
 
     def _blocks(self) -> list[Array]:
-        return np.split(np.array(self.vector), [*itertools.accumulate(self.layout.sizes[:-1])])
+        own = np.asarray(self.vector)[: self.layout.size].copy()
+        return np.split(own, [*itertools.accumulate(self.layout.sizes[:-1])])
 
     def moved(self, step: Tensor) -> State:
         """After a step along the leading directions."""

@@ -10,8 +10,10 @@ import tensorflow as tf
 from ..analysis import Plan
 from ..core.arrays import Array, Tensor, naming
 from ..derivatives import Channel, Representation, adapt
+from ..derivatives.splines import SplineAdapter
 from ..expressions import symbol
 from ..expressions.lowering import check_operations
+from ..layers import Splines
 from ..problem import Problem
 from .networks import build_part, float_type, internal_symbol, unit_symbol
 from .state import Layout, Scalars, State
@@ -34,6 +36,7 @@ class Trial:
             for own, net in networks.items()
         ]
         self.parts = sorted(parts, key=lambda part: part.inferred)
+        self.splines = isinstance(self.parts[0].network, Splines)
         self.exact_parts = plan.exact_parts  # added to the fields
         self.ansatz_names = {s.name for form in problem.ansatz.values() for s in form.free_symbols}
         self.fields = list(problem.fields)
@@ -47,12 +50,17 @@ class Trial:
 
     def layout(self, parts: Sequence[Representation] = ()) -> Layout:
         """By default, for the networks' present widths and trainable layers."""
-        parts = parts or [adapt(part.network, float_type(part.network)) for part in self.parts]
+        parts = parts or [self._adapt(part.network) for part in self.parts]
         key = tuple(part.signature for part in parts)
         if key not in self._layouts:
             solved = sum(not part.inferred for part in self.parts)
             self._layouts[key] = Layout(parts, solved, self.scalars)
         return self._layouts[key]
+
+    def _adapt(self, network: keras.Layer) -> Representation:
+        if isinstance(network, Splines):
+            return SplineAdapter(network, network.form, self.domain.scale.tolist())
+        return adapt(network, float_type(network))
 
     def state_of(self, parts: Sequence[tuple[Representation, Array]], scalars: Scalars) -> State:
         representations, weights = zip(*parts, strict=True)

@@ -5,6 +5,8 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from ..collocation import Cause, Failure
+from ..collocation.solution import MOST_WEIGHTS, MOST_WINDOWS
 from ..estimation import Assessment, Discretization
 from ..exceptions import NotFiniteError
 from ..posteriors import Laplace
@@ -31,6 +33,7 @@ class Report:
     missing: dict[str, int] = field(default_factory=dict)
     undetermined: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+    method: str = "network"  # or "splines"
 
     def __repr__(self) -> str:
         def noise(name: str) -> str:
@@ -48,8 +51,9 @@ class Report:
             (name, f"{value:.5g}", f"{low:.5g} to {high:.5g}")
             for name, (value, low, high) in self.parameters.items()
         ]
+        verdict = "Converged" if self.converged else "Not converged"
         sections = [
-            f"{'Converged' if self.converged else 'Not converged'}: {self.reason}",
+            f"{verdict}: {self.reason} Method: {self.method}.",
             _table(("field", "estimated error", "of which numerical"), fields),
             _table(("term", "rms residual", "noise" if self.noise else ""), terms),
             _table(("parameter", "estimate", "95% interval"), parameters),
@@ -70,11 +74,12 @@ def build_report(posterior: Laplace, failure: str | None) -> Report:
     """`failure` says what was not finite in the last fit, if anything was."""
     result, problem = posterior.result, posterior.queries.problem
     discrete, tolerance = result.discrete, result.iterate.status.tolerance
+    method = "splines" if discrete.splines else "network"
     try:
         errors, found, verdict = result.laplace.errors, result.assessment, result.verdict
     except NotFiniteError as error:
         reason = _explain(Verdict.NOT_FINITE, None, tolerance, failure or str(error))
-        return Report(False, reason, dict.fromkeys(problem.fields, np.inf))
+        return Report(False, reason, dict.fromkeys(problem.fields, np.inf), method=method)
     parameters = {}
     for name in problem.parameters:
         law = posterior.distribution(name)
@@ -105,6 +110,10 @@ def build_report(posterior: Laplace, failure: str | None) -> Report:
                 "smooth to follow. If its width does not matter, widen it and keep its integral."
             )
     reason = _explain(verdict, found, tolerance, failure)
+    if discrete.splines and verdict == Verdict.STALLED:
+        reason += " The equations may amplify rounding errors, as chaos does, or be singular."
+    if found.failure and verdict != Verdict.NOT_FINITE:
+        reason = _stopped(discrete, found.failure)
     if found.undetermined and verdict != Verdict.UNDETERMINED:
         reason += " " + _undetermined(discrete, found)
     if gauges:
@@ -121,6 +130,7 @@ def build_report(posterior: Laplace, failure: str | None) -> Report:
         missing=missing,
         undetermined=[*found.undetermined, *gauges],
         notes=notes,
+        method=method,
     )
 
 
@@ -140,10 +150,34 @@ def _explain(
         Verdict.STALLED: f"progress stalled at an estimated error of {error:.1e}, against a "
         f"tolerance of {tolerance:g}. The largest residuals are in {worst}.",
         Verdict.CONFLICT: f"the terms {worst} cannot be met: their residuals no longer fall, so "
-        "the terms contradict each other, or the network is too small.",
+        "the terms contradict each other, or a network is too small.",
+        Verdict.FAILED: "the solve stopped short.",
+        Verdict.TOO_LARGE: f"the estimated error is {error:.1e}, against a tolerance of "
+        f"{tolerance:g}, and a finer solve fails or would pass the limit of size.",
         Verdict.UNDETERMINED: f"{found.undetermined} is not determined by the terms: a condition "
         "or a reading is missing. The band is wide along the free directions.",
     }[verdict]
+
+
+def _stopped(discrete: Discretization, failure: Failure) -> str:
+    scheme = discrete.setting.scheme
+    time = scheme.names[scheme.time[0]] if scheme.time else ""
+    at = f"{time} = {failure.time:.6g}"
+    return {
+        Cause.NO_SOLUTION: "Newton's method found no solution from the first guess. There may be "
+        "none; or give a start, as in unknowns={u: Unknown(1)}.",
+        Cause.BLOW_UP: f"the solution blows up at {at}, or ceases to exist or to be smooth there.",
+        Cause.CHAOS: f"by {at} the equations have amplified rounding errors to the size of the "
+        "solution: it is chaotic or unstable, past what float64 can follow.",
+        Cause.ILL_POSED: f"from {at} the problem is ill-posed: ever shorter waves grow ever "
+        "faster. Check the signs, and the end at which the conditions are given.",
+        Cause.TOO_LARGE: f"after {at} the solution would pass the limits of size, such as "
+        f"{MOST_WINDOWS:,} windows or {MOST_WEIGHTS:,} weights. It may have a shock, or change "
+        "too fast for so long a span.",
+        Cause.NO_INFLOW: f"from {at} a condition is at the wrong end: one is missing where the "
+        "solution flows in.",
+        Cause.NO_START: f"the conditions at {at} do not determine the start of every field.",
+    }[failure.cause] + " The band says that nothing is known."
 
 
 def _undetermined(discrete: Discretization, found: Assessment) -> str:

@@ -17,7 +17,8 @@ from tensorflow_serving.apis import prediction_log_pb2
 from ..core.arrays import Name, Tensor
 from ..core.private import sanitize_arg_name, write_fingerprint
 from ..posteriors import Laplace
-from ..posteriors.queries import SLOPE_BLOCK, VALUE_BLOCK, Quantity
+from ..posteriors.queries import SLOPE_BLOCK, VALUE_BLOCK, Quantity, as_constant
+from ..residuals import State
 from ..residuals.evaluator import Block
 from .export import EXTRA, FINGERPRINT, GRAPH, writing_saved_model
 
@@ -43,11 +44,11 @@ class _Signatures:
         self.terms = {n: self.queries.resolve(n) for n in problem.terms if n not in outputs}
         self.observed = {n: q for n, q in self.terms.items() if problem.terms[n].readings}
         posterior = laplace.approximation
-        self.state = posterior.state
+        self.state, self.fitted = map(_held, (posterior.state, laplace.result.iterate.state))
         self.posterior = dataclasses.replace(posterior, factor=tf.Variable(posterior.factor))
 
     def mean(self, points: Tensor) -> Outputs:
-        layout, vector = self.state.layout, tf.constant(self.state.vector.numpy())
+        layout, vector = self.fitted.layout, as_constant(self.fitted.vector)
         return [
             (name, self.queries.evaluator(q.formula).values(layout, vector, self._block(q, points)))
             for name, q in self.wanted.items()
@@ -97,6 +98,11 @@ class _Signatures:
     def _law(self, quantity: Quantity, points: Tensor) -> tfd.Distribution:
         value, aleatoric, epistemic = self._split(quantity, points)
         return self.queries.law(quantity, value, aleatoric + epistemic, self.posterior)
+
+
+def _held(state: State) -> State:
+    resizable = state.layout.resizable
+    return dataclasses.replace(state, vector=tf.Variable(state.vector)) if resizable else state
 
 
 def export(laplace: Laplace, path: str | os.PathLike[str], outputs: Mapping[str, Name]) -> None:

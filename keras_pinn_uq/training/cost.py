@@ -15,8 +15,10 @@ def memory_needs(
 ) -> dict[str, float]:
     """Bytes, by the part of the job that takes them."""
     system, trial, state = discrete.system, discrete.trial, iterate.state
-    rows = sum(point_counts(discrete, state, settings, iterate.status.doublings).values())
     readings = sum(len(system.readings_of(index).values) for index in system.observed)
+    if discrete.splines:  # their own size is found as they go, and has its limits
+        return {f"{readings:,} readings": 8 * readings * reading_size(len(state.directions))}
+    rows = sum(point_counts(discrete, state, settings, iterate.status.doublings).values())
     directions, jets = len(state.directions), system.evaluator.jets_per_row(state.layout)
     published = any(noise.likelihood.objective for noise in discrete.noises)
     whole = not settings.second_order and (published or chunks.divide(rows, 8 * jets).rounds == 1)

@@ -12,7 +12,7 @@ from ..estimation import Discretization
 from ..residuals import Rows, State
 from ..residuals.batch import BLOCK
 from ..residuals.system import System
-from .policy import WINDOWS, Status, Verdict
+from .policy import Status, Verdict
 from .progress import Iterate
 from .settings import Settings
 
@@ -28,12 +28,10 @@ def begin_epoch(
     """Take the step that the last review asked for, and draw the epoch's rows."""
     iterate = iterate.resampled(discrete).with_status(verdict=Verdict.UNFINISHED)
     system, state, status, anchors = discrete.system, iterate.state, iterate.status, {}
-    if not (settings.second_order or system.nested or status.marching):
+    if not (settings.second_order or system.nested):
         return _on_held_points(discrete, iterate, settings)
     if is_warming_up(system, status):
         anchors = _raw_readings(discrete, state)
-    elif status.marching and status.window > 1 and not iterate.losses:
-        anchors = _solved_window(discrete, state, status)
     step = iterate.step[state.directions] * status.step_pending
     if status.anchored:
         anchors = anchor_rows(discrete, state, step, settings, status)
@@ -51,11 +49,6 @@ def is_warming_up(system: System, status: Status) -> bool:
     solution nor a wrong frequency traps the nested fit that follows.
     """
     return bool(system.observed and system.solved_fields and status.warm_ups < WARM_UPS)
-
-
-def window_of(status: Status) -> float:
-    """The share of the time axis that is being solved."""
-    return WINDOWS[status.window - 1] if status.marching else 1
 
 
 def point_counts(
@@ -76,7 +69,7 @@ def equation_rows(
     sampler, counts = discrete.sampler, point_counts(discrete, state, settings, status.doublings)
     if status.epoch < ROUGH_EPOCHS and settings.second_order and settings.batch_size is None:
         counts = sampler.counts(BLOCK * max(sampler.default_rows(state) // BLOCK // 2, 1))
-    return sampler.draw(state, counts, discrete.rng(3, status.epoch), window_of(status))
+    return sampler.draw(state, counts, discrete.rng(3, status.epoch))
 
 
 def jump(
@@ -132,14 +125,3 @@ def _raw_readings(discrete: Discretization, state: State) -> dict[int, Rows]:
     rows = discrete.system.reading_rows(BLOCK // len(discrete.system.observed))
     scaled = discrete.sampler.weighted(state, {index: row.points for index, row in rows.items()})
     return {index: row._replace(targets=rows[index].targets) for index, row in scaled.items()}
-
-
-def _solved_window(discrete: Discretization, state: State, status: Status) -> dict[int, Rows]:
-    """Rows that hold the window before, while the next one's residual is large."""
-    system, sampler = discrete.system, discrete.sampler
-    points = system.trial.domain.sample(BLOCK // 8, discrete.rng(4, status.epoch))
-    points = sampler.squeezed(points, WINDOWS[status.window - 2])
-    rows = sampler.weighted(state, dict.fromkeys(system.field_index.values(), points))
-    batch = system.batch({index: Rows(points) for index in rows})
-    values = batch.split(batch.values(state))
-    return {index: row._replace(targets=values[index]) for index, row in rows.items()}

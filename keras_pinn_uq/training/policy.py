@@ -31,8 +31,6 @@ OVERFIT_PATIENCE = 2  # reviews
 OVERFIT, OVERFIT_NEAR, NEAR = 10, 2, 5
 FLAT, IRREDUCIBLE = 1.2, 0.1  # a loss within this ratio, that a step cuts by under this, is stuck
 TOO_FINE = 0.3  # if a step cuts less, what is missing is finer than any unit
-WINDOWS = (0.06, 0.12, 0.2, 0.3, 0.4, 0.5, 0.62, 0.74, 0.87, 1)  # of the time axis, when marching
-WINDOW_RESIDUAL = 3e-3  # low enough that the next window starts near the right solution
 # The outer iteration, on the unknowns.
 SENSITIVITY_ERROR = 0.1  # with a larger error, the solution's sensitivities mislead
 NEGLIGIBLE_STEP = 0.3  # of the numerical error
@@ -40,6 +38,12 @@ LONG_STEP = 0.1  # as a trust ratio; the losses from before such a step say noth
 TARGET_SHARE, TARGET_MARGIN = 0.03, 0.1  # put the numerical error well below what matters
 # Caps, which end a fit that goes round in circles.
 MOST_OUTER_STEPS, MOST_RESCALINGS, MOST_REWEIGHTINGS, MOST_DOUBLINGS = 80, 30, 8, 2
+# Splines.
+TIGHTEST = 1e-12  # local tolerance
+SETTLED_SHARE = 0.03  # of the statistical error: a shorter step is not worth another solve
+TIGHTENING_MARGIN = 0.3  # of the error that would do, to aim for
+TIGHTENING = 1e-4, 0.2  # the range of the factor on the local tolerance
+FRUITLESS = 2  # tightenings that fail to halve the error
 HISTORY = 24  # losses kept: twice the longest wait
 
 
@@ -52,6 +56,8 @@ class Verdict(enum.IntEnum):
     CONFLICT = 5
     UNDETERMINED = 6
     NOT_FINITE = 7
+    FAILED = 8  # a solve on splines stopped short
+    TOO_LARGE = 9
 
     @property
     def converged(self) -> bool:
@@ -66,8 +72,6 @@ class Action(enum.Enum):
     WAIT = enum.auto()  # all is well, but a noise network is still frozen
     RESCALE = enum.auto()
     MOVE_UNKNOWNS = enum.auto()  # by a long step; see also `moves_unknowns`
-    RESTART_ON_WINDOW = enum.auto()
-    NEXT_WINDOW = enum.auto()
     ADD_POINTS = enum.auto()
     REFINE = enum.auto()
 
@@ -89,7 +93,7 @@ class Status:
     outer_steps: int = 0
     rescalings: int = 0
     reweightings: int = 0  # changes of the noise networks
-    window: int = 0  # of marching in time: 0 before it, and past the last once it is over
+    unused_too: float = 0
     warm_ups: int = 0  # review intervals spent warming up
     target_loss: float = 0  # below it, the rest of an epoch would be wasted
     # Points held over several epochs are drawn again from the weights in the stored step.
@@ -97,10 +101,9 @@ class Status:
     held_epoch: int = 0  # at which they were drawn
     held_size: int = 0  # of that vector; 0 if no points are held
     loss: float = 0  # on fresh points, when the verdict was reached
-
-    @property
-    def marching(self) -> bool:
-        return 0 < self.window <= len(WINDOWS)
+    local_tolerance: float = 0  # of the splines' next solve; 0 before the first
+    failure: int = 0  # the cause for which that solve stopped short,
+    reached: float = 0  # and the time at which it did
 
 
 class Errors(NamedTuple):
@@ -141,7 +144,6 @@ class History:
     nested: bool = False
     has_readings: bool = False
     has_equations: bool = True
-    has_time: bool = False
     may_add_points: bool = True
     # The present state.
     refinable: bool = False
@@ -155,7 +157,7 @@ class History:
 def decide(history: History) -> Action | Verdict:
     review, status = history.review, history.status
     unsettled = history.reweighted and status.reweightings < MOST_REWEIGHTINGS
-    if not (status.marching or history.just_warmed_up or unsettled):
+    if not (history.just_warmed_up or unsettled):
         # Where points have run short, a review's own few inflate its estimate; more will tell.
         screening = status.tolerance * (1 + status.doublings)
         if judge(review, history, screening) != Verdict.UNFINISHED:
@@ -171,12 +173,38 @@ def decide(history: History) -> Action | Verdict:
         return Verdict.STALLED
     if history.mis_scaled and status.rescalings < MOST_RESCALINGS:
         return Action.RESCALE
-    solved = review.relative_residual < WINDOW_RESIDUAL
-    if status.marching and solved and not _is_unresolved(review):
-        return Action.NEXT_WINDOW
     if moves_unknowns(history) and (review.trust_ratio > LONG_STEP or not history.has_equations):
         return Action.MOVE_UNKNOWNS
     return _remedy(history) if _has_stalled(history) else Action.CONTINUE
+
+
+def decide_on_splines(history: History) -> Action | Verdict:
+    """Once the unknowns have come to rest. Its `losses` are the errors of the looser solves."""
+    review, status = history.review, history.status
+    verdict = judge(review, history, status.tolerance)
+    if verdict != Verdict.UNFINISHED:
+        return verdict if review.reducible > REDUCIBLE else Verdict.CONFLICT
+    if not history.refinable:
+        return Verdict.TOO_LARGE
+    errors = (review.error, *history.losses)
+    fruitless = len(errors) > FRUITLESS and min(errors[:FRUITLESS]) > FALL * errors[FRUITLESS]
+    # Errors as large as the solution say nothing of how much a tighter solve would help.
+    fruitless &= review.error < UNRESOLVED_ERROR or len(errors) > 2 * FRUITLESS
+    if fruitless or status.local_tolerance <= TIGHTEST or status.outer_steps > MOST_OUTER_STEPS:
+        return Verdict.STALLED if review.reducible > REDUCIBLE else Verdict.CONFLICT
+    return Action.REFINE
+
+
+def tightening(history: History) -> float:
+    """The factor on the splines' local tolerance."""
+    return min(max(TIGHTENING_MARGIN / max(_excess(history), 1e-9), TIGHTENING[0]), TIGHTENING[1])
+
+
+def has_settled(review: Review, local_tolerance: float) -> bool:
+    return all(
+        each.data_step < max(SETTLED_SHARE * each.statistical, local_tolerance)
+        for each in (*review.fields, *review.parameters)
+    )
 
 
 def judge(review: Review, history: History, tolerance: float, leniency: float = 1) -> Verdict:
@@ -232,7 +260,7 @@ def needs_sharp_units(review: Review) -> bool:
 def advanced(history: History, outcome: Action | Verdict) -> tuple[Status, tuple[float, ...]]:
     """The counters and the losses, once the outcome has been acted on."""
     review, status = history.review, history.status
-    early = status.marching or history.just_warmed_up or outcome == Action.RESCALE
+    early = history.just_warmed_up or outcome == Action.RESCALE
     status = replace(
         status,
         verdict=Verdict.UNFINISHED,
@@ -240,9 +268,8 @@ def advanced(history: History, outcome: Action | Verdict) -> tuple[Status, tuple
         reweightings=status.reweightings + history.reweighted,
     )
     if isinstance(outcome, Verdict):
-        window = len(WINDOWS) + 1 if status.marching else status.window
         ended = replace(status, verdict=outcome, loss=(history.thorough or review).loss)
-        return replace(ended, step_pending=False, outer_steps=0, halvings=0, window=window), ()
+        return replace(ended, step_pending=False, outer_steps=0, halvings=0), ()
     long_steps = status.outer_steps + (outcome == Action.MOVE_UNKNOWNS)
     status = replace(
         status,
@@ -250,7 +277,6 @@ def advanced(history: History, outcome: Action | Verdict) -> tuple[Status, tuple
         step_pending=moves_unknowns(history) and outcome not in (Action.RESCALE, Action.REFINE),
         outer_steps=0 if history.noise_frozen else long_steps,
         rescalings=status.rescalings + (outcome == Action.RESCALE),
-        window=status.window + (outcome in (Action.RESTART_ON_WINDOW, Action.NEXT_WINDOW)),
         doublings=max(
             status.doublings + (outcome == Action.ADD_POINTS) - (outcome == Action.REFINE), 0
         ),
@@ -260,14 +286,10 @@ def advanced(history: History, outcome: Action | Verdict) -> tuple[Status, tuple
 
 def _remedy(history: History) -> Action | Verdict:
     """For a stall."""
-    review, status = history.review, history.status
+    review = history.review
     recent = (review.loss, *history.losses)[: history.patience + 1]
     stuck = max(recent) < FLAT * min(recent) and review.reducible < IRREDUCIBLE
-    if _is_unresolved(review) and history.has_time and not (status.window or history.has_readings):
-        # Over a long time, giving up on the initial conditions is a local minimum. A window that
-        # grows from them never passes near it.
-        return Action.RESTART_ON_WINDOW
-    if stuck and (status.window == 1 or not history.coarsest):
+    if stuck and not history.coarsest:
         return Verdict.CONFLICT
     if _is_overfitted(history):
         return Action.ADD_POINTS
@@ -303,7 +325,7 @@ def _is_overfitted(history: History) -> bool:
 def _has_stalled(history: History) -> bool:
     if _is_unresolved(history.review):
         return _fails_to_fall(history, history.patience - 1, UNRESOLVED_FALL)
-    if _is_overfitted(history) and not history.status.marching:
+    if _is_overfitted(history):
         return _fails_to_fall(history, OVERFIT_PATIENCE, OVERFIT_FALL)
     return _fails_to_fall(history, history.patience, FALL)
 
@@ -313,10 +335,15 @@ def _fails_to_fall(history: History, reviews: int, share: float) -> bool:
     return len(losses) > reviews and min(losses[:reviews]) > share * min(losses[reviews:])
 
 
-def _target_loss(history: History) -> float:
+def _excess(history: History) -> float:
+    """The numerical error, over that to aim for."""
     review, least = history.review, SAFETY * min(history.status.tolerance, LINEAR_RANGE)
-    excess = max(
+    return max(
         each.numerical / max(least, TARGET_SHARE * min(each.statistical, LINEAR_RANGE))
         for each in (*review.fields, *review.parameters)
     )
-    return TARGET_MARGIN * min(review.loss, history.training_loss) / max(excess * excess, 1e-18)
+
+
+def _target_loss(history: History) -> float:
+    excess, loss = _excess(history), min(history.review.loss, history.training_loss)
+    return TARGET_MARGIN * loss / max(excess * excess, 1e-18)

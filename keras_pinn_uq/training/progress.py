@@ -40,6 +40,9 @@ class Iterate:
         status = replace(
             status, anchored=old.anchored, warm_ups=old.warm_ups, target_loss=old.target_loss
         )
+        status = replace(
+            status, local_tolerance=old.local_tolerance, failure=old.failure, reached=old.reached
+        )
         return Iterate(self.state, status, (), 0 * self.step)
 
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from ..core.curvature import one_blas_thread
 from ..estimation import Assessment, Discretization
 from ..estimation.laplace import LaplaceApproximation
-from . import policy, review
+from . import policy, review, spline_fit
 from .progress import Iterate
 
 
@@ -22,7 +22,8 @@ class Result:
     @functools.cached_property
     def assessment(self) -> Assessment:
         with one_blas_thread():
-            return self.known_assessment or review.assess_thoroughly(self.discrete, self.iterate)
+            method = spline_fit if self.discrete.splines else review
+            return self.known_assessment or method.assess_thoroughly(self.discrete, self.iterate)
 
     @functools.cached_property
     def verdict(self) -> policy.Verdict:

@@ -25,7 +25,7 @@ def is_due(discrete: Discretization, iterate: Iterate, settings: Settings, steps
     interval, status = 10 if settings.second_order else 100, iterate.status
     if not (settings.second_order or discrete.system.nested):
         # A review costs about as much as one step for every four weights.
-        interval = 1000 if status.marching else max(4 * iterate.state.solved, 1000)
+        interval = max(4 * iterate.state.solved, 1000)
     return status.steps + steps >= interval
 
 
@@ -60,7 +60,7 @@ def end_epoch(
         epochs.equation_rows(discrete, state, settings, status),
         discrete.rng(5, status.epoch),
     )
-    found = assess(discrete, state, rows, rng, False, epochs.window_of(status))
+    found = assess(discrete, state, rows, rng, False)
     networks = [noise.network for noise in discrete.noises if noise.network is not None]
     history = replace(
         history_of(discrete, iterate, found),
@@ -74,7 +74,7 @@ def end_epoch(
     )
     if (outcome := policy.decide(history)) == Action.CONFIRM:
         thorough = assess_thoroughly(discrete, iterate)
-        history = replace(history, thorough=_summary(discrete, thorough))
+        history = replace(history, thorough=summary(discrete, thorough))
         outcome = policy.decide(history)
         found = thorough if isinstance(outcome, Verdict) else found
     status, losses = policy.advanced(history, outcome)
@@ -97,20 +97,19 @@ def assess_thoroughly(discrete: Discretization, iterate: Iterate) -> Assessment:
 def history_of(discrete: Discretization, iterate: Iterate, found: Assessment) -> History:
     system, parts = discrete.system, iterate.state.layout.parts
     return History(
-        _summary(discrete, found),
+        summary(discrete, found),
         iterate.status,
         iterate.losses,
         nested=system.nested,
         has_readings=bool(system.observed),
         has_equations=bool(system.equations),
-        has_time=discrete.sampler.time is not None,
         refinable=any(part.refinable for part in parts),
         coarsest=any(part.coarsest for part in parts),
         mis_scaled=any((factors != 1).any() for factors in _size_factors(discrete, found)),
     )
 
 
-def _summary(discrete: Discretization, found: Assessment) -> Review:
+def summary(discrete: Discretization, found: Assessment) -> Review:
     errors = found.data_step_error, found.numerical_error, found.statistical_error
     forced = 0.0
     if found.losses and found.reducible <= policy.REDUCIBLE:
@@ -153,8 +152,6 @@ def _adapted(
     trial, state, epoch = discrete.trial, iterate.state, iterate.status.epoch
     pairs, scalars = list(zip(state.layout.parts, state.weights, strict=True)), state.scalars
     match outcome:
-        case Action.RESTART_ON_WINDOW:
-            pairs = [part.restarted(weights, discrete.rng(7, epoch)) for part, weights in pairs]
         case Action.REFINE:
             sharp = policy.needs_sharp_units(history.review)
             pairs = [

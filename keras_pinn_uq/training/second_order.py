@@ -10,7 +10,7 @@ from ..estimation import Discretization
 from ..optimizers import LevenbergMarquardt
 from ..residuals import Batch, State
 from ..residuals.system import System
-from . import epochs, review
+from . import epochs, review, spline_fit
 from .policy import Status, Verdict
 from .progress import Iterate
 from .settings import EPOCHS, Settings
@@ -64,6 +64,8 @@ class Descent:
 
 def solve(discrete: Discretization, iterate: Iterate, settings: Settings) -> Iterate:
     """From an iterate near a solution, until there is a verdict."""
+    if discrete.splines:
+        return spline_fit.fit(discrete, iterate, settings)
     system, optimizer = discrete.system, LevenbergMarquardt(NEAR_DAMPING)
     for _ in range(EPOCHS):
         iterate, rows = epochs.begin_epoch(discrete, iterate, settings)

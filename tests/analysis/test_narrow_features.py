@@ -9,6 +9,8 @@ from hypothesis import strategies as st
 
 import keras_pinn_uq as pq
 
+pytestmark = pytest.mark.usefixtures("on_network")
+
 x, y, t = sp.symbols("x y t")
 DAY, DOSED, LIFE = 86400, 30000, 4e4
 TIMES = np.linspace(0, DAY, 101)

@@ -42,7 +42,7 @@ def test_an_abrupt_wall_starts_a_clock(wall, onsets):
     }
     assert make_plan(pq.Problem(strip, terms)).clock.onsets == pytest.approx(onsets)
     axis = find_time_axis(strip, [term.on for term in list(terms.values())[1:]])
-    assert (axis.column, axis.start) == (1, -1)
+    assert axis.column == 1
 
 
 def test_the_exact_part_takes_the_jump_at_a_corner():

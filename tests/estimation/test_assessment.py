@@ -8,6 +8,8 @@ import keras_pinn_uq as pq
 from keras_pinn_uq.training.result import Result
 from tests.problems import GRID, LEFT, LINE, fitted, poisson, u, x
 
+pytestmark = pytest.mark.usefixtures("on_network")
+
 
 def assessed(model):
     return Result(model.engine.discrete, model.engine.iterate()).assessment

@@ -10,6 +10,8 @@ from scipy import optimize
 import keras_pinn_uq as pq
 from tests.problems import GRID, LEFT, LINE, fitted, u, x
 
+pytestmark = pytest.mark.usefixtures("method")
+
 a, b = sp.symbols("a b")
 NOISE = 0.05
 SITES = np.linspace(0.02, 1, 30)
@@ -49,7 +51,7 @@ GAPPY = np.where(np.isin(np.arange(30), [3, 17]), np.nan, READINGS)
 
 
 @pytest.fixture(scope="module")
-def linear():
+def linear(method):
     return fitted(parabola(GAPPY, tfp.distributions.Normal(1.9, 0.04)))
 
 

@@ -7,6 +7,8 @@ import sympy as sp
 import keras_pinn_uq as pq
 from tests.problems import u, x
 
+pytestmark = pytest.mark.usefixtures("on_network")
+
 t = sp.Symbol("t")
 
 

@@ -5,6 +5,8 @@ from scipy import special
 import keras_pinn_uq as pq
 from tests.problems import u, x
 
+pytestmark = pytest.mark.usefixtures("on_network")
+
 
 def assert_not_useless(model, grid, truth):
     """An unfinished fit's band is a guess on the wide side, but of the error's order."""

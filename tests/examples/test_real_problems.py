@@ -1,10 +1,11 @@
-"""The six short examples, run for one epoch. Their accuracy is the benchmark's business."""
+"""The short examples, run for one epoch. Their accuracy is the benchmark's business."""
 
 import importlib
 import re
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 from matplotlib.image import imread
 
@@ -25,6 +26,12 @@ def logger_file(as_a_script):
     fluid = np.random.default_rng(0).normal(11.7 + 47.94 * (rise + 0.1), 0.03)
     rows = "".join(f"{t:.0f};{value:.3f};7191.0\n" for t, value in zip(seconds, fluid, strict=True))
     Path("log.csv").write_text("t [s];Tf [degC];P [W]\n" + rows.replace(".", ","))
+    # A daily wave in a bed of 0.08 m²/d, logged each hour.
+    days, depths = np.arange(25)[:, None] / 24, np.arange(5) / 10 * (np.pi / 0.08) ** 0.5
+    waves = 15 + 2 * np.exp(-depths) * np.sin(2 * np.pi * days - depths)
+    logs = pd.DataFrame(waves, pd.date_range("2020-06-01", periods=25, freq="h"))
+    for name, columns in (("river.csv", [0]), ("bed.csv", [1, 2, 3, 4])):
+        logs[columns].add_prefix("T").to_csv(name, date_format="%y/%m/%d %H:%M")
 
 
 @pytest.mark.filterwarnings("ignore::keras_pinn_uq.ConvergenceWarning")
@@ -36,6 +43,8 @@ def logger_file(as_a_script):
         ("allen_cahn", [], r"^allen_cahn +\d"),
         ("kdv", [], r"^kdv +\d"),
         ("borehole", ["log.csv", "--independent"], r"^lambda +\d.*\nR_b +\d"),
+        ("epidemic", [], r"(?s)^Converged.*peak: 2\d\d,\d+ to [23]\d\d,\d+ \(true: 257,"),
+        ("riverbed", ["river.csv", "bed.csv"], r"(?s)^Converged.*^diffusivity +0\.0(79|80)"),
         ("conductivity_field", [], r"(?s)Simulating 200.*^k: relative L2 error \d.*coverage"),
     ],
 )

@@ -114,7 +114,7 @@ def test_a_variable_is_followed_or_refused():
 
 
 def test_datasets_and_the_usual_arguments_work(tmp_path):
-    model, truth = pq.PINN(forward(), seed=0), {"u": np.exp(-GRID)}
+    model, truth = pq.PINN(forward(), pq.layers.MLP(), 0), {"u": np.exp(-GRID)}
     pairs = tf.data.Dataset.from_tensor_slices((GRID[:, None], truth)).batch(7)
     stop = keras.callbacks.EarlyStopping("estimated_error", min_delta=1, patience=1)
     logs = model.fit(tolerance=1e-13, validation_data=pairs, callbacks=[stop], verbose=0).history

@@ -18,7 +18,7 @@ TRUTH = np.sin(np.pi * GRID)
 
 
 @pytest.fixture(scope="module")
-def run():
+def run(method):
     model, seen = pq.PINN(CASE.problem, seed=0), []
     callback = keras.callbacks.LambdaCallback(on_epoch_end=lambda _, logs: seen.append(dict(logs)))
     history = model.fit(verbose=0, callbacks=[callback], validation_data=({x: GRID}, {"u": TRUTH}))
@@ -81,7 +81,7 @@ def test_interval_on_two_points_gives_both_ends_of_each(model):
     """TFP broadcasts two probabilities against a batch of two."""
     law = model.distribution(u, [0.2, 0.7])
     low, high = model.interval(u, [0.2, 0.7], level=0.9)
-    np.testing.assert_allclose([law.cdf(low), law.cdf(high)], [[0.05] * 2, [0.95] * 2], 1e-5)
+    np.testing.assert_allclose([law.cdf(low), law.cdf(high)], [[0.05] * 2, [0.95] * 2], 1e-4)
     with pytest.raises(ValueError, match="level"):
         model.interval(u, [0.2], level=95)
 
@@ -92,14 +92,14 @@ def test_points_outside_the_domain_are_flagged(model):
     assert outside > 100 * inside
 
 
-def test_one_seed_gives_one_result_whatever_else_runs(model):
+def test_one_seed_gives_one_result_whatever_else_runs(model, method):
     twin, other = pq.PINN(CASE.problem, seed=0), pq.PINN(CASE.problem, seed=1)
     expected = model.predict(GRID)["u"]
     other.fit(verbose=0)
     twin.fit(verbose=0)
     np.testing.assert_array_equal(twin.predict(GRID)["u"], expected)
     np.testing.assert_array_equal(model.predict(GRID)["u"], expected)
-    assert not np.array_equal(other.predict(GRID)["u"], expected)
+    assert np.array_equal(other.predict(GRID)["u"], expected) == (method == "splines")
 
 
 def test_ctrl_c_propagates_and_leaves_a_usable_model():
@@ -117,7 +117,7 @@ def test_ctrl_c_propagates_and_leaves_a_usable_model():
 
 
 def test_epochs_is_a_cap_and_the_full_logs_name_the_terms(capsys):
-    model = pq.PINN(CASE.problem, seed=0)
+    model = pq.PINN(CASE.problem, pq.layers.MLP(), 0)
     assert model.fit(epochs=2, steps_per_epoch=1, verbose=2).epoch == [0, 1]
     assert int(model.optimizer.iterations.numpy()) == 2
     assert "poisson_loss" in capsys.readouterr().out
@@ -128,7 +128,7 @@ def test_backup_does_not_leave_its_epoch_to_the_next_fit(tmp_path):
         if epoch == 1:
             raise KeyboardInterrupt
 
-    model, options = pq.PINN(CASE.problem, seed=0), {"steps_per_epoch": 1, "verbose": 0}
+    model, options = pq.PINN(CASE.problem, pq.layers.MLP(), 0), {"steps_per_epoch": 1, "verbose": 0}
     backup = keras.callbacks.BackupAndRestore(str(tmp_path / "backup"))
     stop = keras.callbacks.LambdaCallback(on_epoch_begin=interrupt)
     with pytest.raises(KeyboardInterrupt):

@@ -11,6 +11,8 @@ from scipy import signal
 import keras_pinn_uq as pq
 from tests.problems import LEFT, LINE, RIGHT, fitted, u, x
 
+pytestmark = pytest.mark.usefixtures("method")
+
 a, b = sp.symbols("a b")
 SITES = np.linspace(0.04, 1, 25)
 NOISE = np.random.default_rng(1).standard_normal(200)
@@ -26,7 +28,7 @@ def decay(readings, sites=SITES, rate=a, unknowns=None, kind=pq.likelihoods.Gaus
 
 
 @pytest.fixture(scope="module")
-def model():
+def model(method):
     prior = tfp.distributions.LogNormal(0.3, 0.15)
     readings = np.exp(-2 * SITES) + 0.15 * NOISE[:25]
     unknowns = {a: pq.Unknown(1, prior=prior)}
@@ -132,7 +134,7 @@ def test_the_band_widens_away_from_the_readings_and_outside_the_domain():
 
 
 @pytest.fixture(scope="module")
-def long_record():
+def long_record(method):
     sites = np.linspace(0, 1, 200)
     return fitted(decay(np.exp(-2 * sites) + 0.02 * NOISE, sites)), sites
 

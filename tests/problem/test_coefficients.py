@@ -10,6 +10,8 @@ from scipy.interpolate import interp1d
 import keras_pinn_uq as pq
 from tests.problems import GRID, LEFT, LINE, RIGHT, fitted, relative_error, t, u, x
 
+pytestmark = pytest.mark.usefixtures("method")
+
 k = sp.Function("k")
 ENDS = {"left": pq.Equation(u, 0, on=LEFT), "right": pq.Equation(u, 1, on=RIGHT)}
 

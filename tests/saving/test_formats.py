@@ -6,6 +6,7 @@ import keras
 import numpy as np
 import pytest
 
+import keras_pinn_uq as pq
 from keras_pinn_uq.saving.archive import FORMAT_VERSION
 from tests.saving.models import moments
 
@@ -23,7 +24,9 @@ def test_it_gives_what_it_gave_when_it_was_saved_and_trains_on(version):
     assert len(model.fit(verbose=0).epoch) <= 2
 
 
-if __name__ == "__main__":  # writes the present format's file, from the one before it
+if __name__ == "__main__":  # writes the present format's file, on the problem of the one before it
     model = keras.saving.load_model(FOLDER / f"{FORMAT_VERSION - 1}.keras")
+    model = pq.PINN(model.problem, pq.layers.Splines())
+    model.fit(verbose=0)
     model.save(FOLDER / f"{FORMAT_VERSION}.keras")
     np.savez(FOLDER / f"{FORMAT_VERSION}.npz", **moments(model))

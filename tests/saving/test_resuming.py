@@ -15,7 +15,9 @@ EPOCHS = 7
 
 
 def start(optimizer):
-    model = pq.PINN(decay(pq.likelihoods.Gaussian(pq.layers.SigmaNetwork((4,)))), seed=3)
+    model = pq.PINN(
+        decay(pq.likelihoods.Gaussian(pq.layers.SigmaNetwork((4,)))), pq.layers.MLP(), 3
+    )
     model.compile(optimizer)
     return model
 

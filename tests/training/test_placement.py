@@ -8,6 +8,8 @@ import keras_pinn_uq as pq
 from keras_pinn_uq.core import graphs
 from tests.problems import hot_rod
 
+pytestmark = pytest.mark.usefixtures("on_network")
+
 
 def runs_on_gpu(operation):
     wanted = operation.attr["T"].type if "T" in operation.attr else None

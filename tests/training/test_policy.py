@@ -58,8 +58,6 @@ COMPROMISE = review(1e-5, reducible=0, forced_residual=0.01, unseen_error=0.06)
         (history(review(), STALL[:4], refinable=True), Action.REFINE),
         (history(review(), STALL[:7], may_add_points=False), Action.CONTINUE),
         (history(review(), STALL, may_add_points=False), Verdict.STALLED),
-        (history(review(0.5), STALL, has_time=True), Action.RESTART_ON_WINDOW),
-        (history(GOOD, status={"window": 1}), Action.NEXT_WINDOW),
     ],
 )
 def test_each_situation_gets_its_action(case, expected):
@@ -72,10 +70,10 @@ def test_an_error_above_the_tolerance_never_converges_without_noise(error, neste
     assert policy.decide(case) not in (Verdict.TOLERANCE_MET, Verdict.NOISE_LIMITED)
 
 
-@given(st.booleans(), st.booleans(), st.sampled_from([1e-3, 0.5]), st.sampled_from([0, 1]))
-def test_a_fit_that_never_improves_ends(has_time, overfitted, error, reducible):
+@given(st.booleans(), st.sampled_from([1e-3, 0.5]), st.sampled_from([0, 1]))
+def test_a_fit_that_never_improves_ends(overfitted, error, reducible):
     latest = review(error, reducible=reducible, relative_residual=error)
-    case = history(latest, has_time=has_time, training_loss=1e-9 if overfitted else 1)
+    case = history(latest, training_loss=1e-9 if overfitted else 1)
     for _ in range(200):
         if isinstance(outcome := policy.decide(case), Verdict):
             break
@@ -89,3 +87,21 @@ def test_a_verdict_does_not_pass_to_other_weights():
     assert policy.confirmed(history(GOOD, status=status)) is Verdict.TOLERANCE_MET
     for changed in (review(1e-2), replace(GOOD, loss=1e-3)):
         assert policy.confirmed(history(changed, status=status)) is Verdict.UNFINISHED
+
+
+@pytest.mark.parametrize(
+    ("case", "expected"),
+    [
+        (history(GOOD), Verdict.TOLERANCE_MET),
+        (history(COMPROMISE), Verdict.CONFLICT),
+        (history(review()), Verdict.TOO_LARGE),
+        (history(review(), (1e-2, 1e-1), {"local_tolerance": 1e-9}, refinable=True), Action.REFINE),
+        (
+            history(review(), (1e-3, 1e-3), {"local_tolerance": 1e-9}, refinable=True),
+            Verdict.STALLED,
+        ),
+        (history(review(), (), {"local_tolerance": 1e-12}, refinable=True), Verdict.STALLED),
+    ],
+)
+def test_splines_tighten_while_that_helps(case, expected):
+    assert policy.decide_on_splines(case) is expected

@@ -8,6 +8,8 @@ import sympy as sp
 import keras_pinn_uq as pq
 from tests.problems import GRID, LEFT, LINE, fitted, hot_rod, poisson, u, x
 
+pytestmark = pytest.mark.usefixtures("method")
+
 
 @pytest.mark.parametrize(
     "units", [{"length": 1e-7}, {"length": 1e5}, {"factor": 1e9}, {"origin": 1e9}], ids=str

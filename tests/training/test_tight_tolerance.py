@@ -1,9 +1,12 @@
 """Tolerances near what float64's normal equations can resolve."""
 
 import numpy as np
+import pytest
 import sympy as sp
 
 import keras_pinn_uq as pq
+
+pytestmark = pytest.mark.usefixtures("on_network")
 
 x, y = sp.symbols("x y")
 

@@ -1,0 +1,161 @@
+"""The assessment of splines: their error is the difference from a solve on the halved mesh."""
+
+from dataclasses import replace
+
+import numpy as np
+from scipy import linalg
+
+from ..collocation import Failure, Solution, solve_finer
+from ..core.arrays import Array, rms
+from ..core.spline import Spline
+from ..residuals import State
+from ..residuals.batch import BLOCK
+from . import freedom
+from .assessment import Assessment
+from .assessor import LinearModel
+from .discretization import Discretization
+from .probes import Probes
+from .readings import EXACT
+from .regression import Source
+
+UNKNOWN = 1e20  # the error, in a field's size, when nothing is known
+IRREDUCIBLE = 0.7  # a residual that the second solve cuts by less is no error of the mesh
+ROUNDING = 1e-11  # of a field's spread: what the two solves' own rounding may hide
+ROUNDING_DEFECT = 1e-11
+TYPICAL = 0.8  # the quantile that judges a residual, since that at a singular corner never falls
+
+
+def assess_solution(discrete: Discretization, solution: Solution, like: State) -> Assessment:
+    """As if it had no numerical error. That serves for a step on the unknowns."""
+    return _SplineModel(discrete, solution, like, 0).assessed()
+
+
+def assess_unknown(
+    discrete: Discretization, state: State, failure: Failure | None = None
+) -> Assessment:
+    """Of a state that solves nothing."""
+    setting, spline = discrete.setting, Spline.unpacked(np.asarray(state.vector))
+    constant = setting.constant()
+    constant = constant.with_columns(
+        UNKNOWN * state.scalars.sizes[setting.columns, None] + 0 * constant.coefficients
+    )
+    columns = spline.coefficients[..., :1], constant.on(spline.bases).coefficients
+    solution = Solution(spline.with_columns(np.concatenate(columns, -1)), setting.outer_of(state))
+    model = _SplineModel(discrete, solution, state, 0)
+    model.result.failure, model.errors = failure, np.eye(model.total, 1)
+    return model.assessed()
+
+
+def assess_against_finer(
+    discrete: Discretization, state: State, local: float, tolerance: float
+) -> Assessment:
+    """`local` is the tolerance that the state's own solve was given."""
+    setting, problem = discrete.setting, discrete.trial.problem
+    if (spline := setting.spline_of(state)) is None:
+        return assess_unknown(discrete, state)
+    finer = solve_finer(setting, state, spline, local)
+    if finer.failure:
+        return assess_unknown(discrete, state, finer.failure)
+    own, other = spline.on(finer.spline.bases).coefficients, finer.spline.coefficients
+    whole = finer.spline.with_columns(
+        np.concatenate([own, other[..., :1] - own, other[..., 1:]], -1)
+    )
+    outer = setting.outer_of(state)
+    model = _SplineModel(discrete, replace(finer, spline=whole, outer=outer), state, 1)
+    model.errors[model.inner :][: len(outer), 0] = finer.outer - outer
+    model.result.numerical_factor, model.result.newton_step = (
+        model.errors,
+        model.errors[:, 0].copy(),
+    )
+    found = model.assessed()
+    spreads = np.array(list(found.spreads.values()))
+    found.unresolved = ROUNDING * spreads
+    # Sampled points may miss an error that is large but brief, such as that of a spike's timing.
+    exact = whole.rms(1) / (state.scalars.sizes * spreads)[setting.columns]
+    for field, error in zip(setting.fields, exact, strict=True):
+        if not (finer.free or field in problem.ansatz or field in problem.unknowns):
+            found.numerical_error[field] = max(found.numerical_error[field], float(error))
+    found.reducible = float(not model.conflicts(tolerance))
+    return found
+
+
+class _SplineModel(LinearModel):
+    """The solved directions are the spline's: its `errors`, tangents, free modes and rounding."""
+
+    def __init__(
+        self, discrete: Discretization, solution: Solution, like: State, errors: int
+    ) -> None:
+        state = discrete.setting.state(solution.spline, solution.outer, like)
+        super().__init__(discrete, state, np.random.default_rng(0))
+        self.inner, self.solution, self.result.reducible = state.solved, solution, 1.0
+        self.tangents = slice(errors, errors + solution.tangents)
+        self.result.free_fields, self.typical = [], dict[int, Array]()
+        units = np.eye(self.total, self.inner)
+        self.errors = units[:, [0, -1][: errors * (1 + solution.rounding)]]
+        if solution.free:
+            fields = discrete.system.solved_fields
+            self.latent = self._latent_probes(fields)
+            modes = freedom.field_modes(
+                slice(self.tangents.stop, self.tangents.stop + solution.free), self.latent
+            )
+            if modes.directions.size:
+                self.free = replace(
+                    modes,
+                    directions=modes.directions[: self.inner],
+                    stiffness=np.zeros(modes.directions.shape[1]),
+                )
+                moved = self.latent.spread(modes.directions)
+                self.result.free_fields = [
+                    f for f, m in zip(self.latent.fields, moved, strict=True) if m > 0.03
+                ]
+                self.errors[: self.inner] = self._determined(self.errors[: self.inner])
+
+    def assessed(self) -> Assessment:
+        discrete, result, trial = self.discrete, self.result, self.trial
+        points = trial.domain.sample(BLOCK * min(trial.domain.dimension, 2), self.rng)
+        if self.errors.size:
+            self._measure_residuals()
+        self.infer()
+        if not result.numerical_factor.size:
+            result.numerical_factor = self.errors
+        result.measure(discrete, Probes(discrete, self.state, trial.fields, points, False))
+        return result
+
+    def _measure_residuals(self) -> None:
+        """On fresh points: the solution's, and those that the second solve would leave."""
+        system, count = self.discrete.system, max(BLOCK // len(self.discrete.system.equations), 64)
+        points = {
+            index: system.regions[index].sample(count, self.rng) for index in system.equations
+        }
+        batch = system.batch(self.discrete.sampler.weighted(self.state, points))
+        values, changes = batch.along(self.state, self.errors[:, :1])
+        both = np.abs(
+            np.nan_to_num(np.column_stack([values, values + changes[:, 0]]), posinf=0, neginf=0)
+        )
+        self._record_losses({index: rows[:, 0] for index, rows in batch.split(both).items()})
+        for index, rows in batch.split(both).items():
+            self.typical[index] = np.quantile(rows, TYPICAL, axis=0) * len(rows) ** 0.5
+
+    def conflicts(self, tolerance: float) -> bool:
+        """A compromise between conflicting terms is the same on both meshes."""
+        least = tolerance / 2 * max(self.result.spreads.values())
+        return self.solution.conflict > least or any(
+            after > max(IRREDUCIBLE * before, least)
+            and self.solution.defects.get(index, 0) > ROUNDING_DEFECT**2
+            for index, (before, after) in self.typical.items()
+        )
+
+    def _following(self, directions: Array) -> Array:
+        found = np.zeros((self.inner, directions.shape[1]))
+        found[self.tangents] = directions[self.inner :][: self.solution.tangents]
+        return self._determined(found)
+
+    def _extra_conditions(self, basis: Array) -> list[Source]:
+        if (rows := self.solution.conditions) is None:
+            return []
+        # Only what depends on the unknowns beyond rounding is a condition on them.
+        sizes = linalg.norm(rows[:, 1:], axis=1)
+        kept = rows[sizes > 1e-9]
+        design = kept[:, 1:] @ basis[self.inner :][: self.solution.tangents]
+        scale = np.full(len(kept), EXACT * rms(sizes))
+        return [Source(design, kept[:, 0], scale)] if len(kept) else []
