@@ -6,7 +6,7 @@ read is scanned instead.
 """
 
 import itertools
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from typing import NamedTuple
 
 import keras
@@ -60,16 +60,26 @@ class Spots(NamedTuple):
         return _moved(self.region, self.centres[chosen], steps)
 
 
-def find_clues(problem: Problem, formula: Formula, knotted: bool = False) -> list[sp.Expr]:
+def find_clues(
+    problem: Problem, formula: Formula, knotted: bool = False, fields: Collection[str] = ()
+) -> list[sp.Expr]:
     """Expressions in coordinates and parameters that are least where a feature may be.
 
-    If steps are `knotted`, those that are sure to be found that way give none.
+    If steps are `knotted`, those that are sure to be found that way give none. A clue may read
+    the `fields`, where they stand.
     """
     coordinates = set(map(symbol, problem.domain.axes))
     forms = sp.Tuple(getattr(formula, "expression", 0), *problem.ansatz.values())
     nodes = (n for n in sp.preorder_traversal(forms) if not (knotted and is_plain_step(problem, n)))
     found = (clue for node in nodes for clue in _clues(problem, node))
-    return [c for c in dict.fromkeys(found) if c.free_symbols & coordinates and not atoms_of(c)]
+
+    def is_known(atom: sp.Expr) -> bool:
+        if atom.name in fields:
+            return atom.args == problem.field(atom.name).args
+        return bool(fields) and atom.name in problem.given
+
+    usable = (c for c in dict.fromkeys(found) if all(map(is_known, atoms_of(c))))
+    return [clue for clue in usable if clue.free_symbols & coordinates]
 
 
 def is_opaque(problem: Problem, formula: Formula) -> bool:
@@ -147,10 +157,10 @@ def _clues(problem: Problem, node: sp.Basic) -> Iterator[sp.Expr]:
         yield size(sp.sin(sp.pi * periods, evaluate=False))
     elif isinstance(node, sp.exp):
         yield -node.args[0]
-    elif isinstance(node, sp.Pow) and not node.exp.is_number:
+    elif isinstance(node, sp.Pow) and not (node.exp.is_number and abs(node.exp) <= 16):
         yield -node.exp * sp.log(size(node.base))
-    elif isinstance(node, sp.Pow) and not 1 <= node.exp <= 16:
-        yield size(node.base) if node.exp < 1 else -size(node.base)
+    elif isinstance(node, sp.Pow) and node.exp < 1:
+        yield size(node.base)
     elif isinstance(node, AppliedUndef) and isinstance(
         table := problem.given.get(node.name), Table
     ):

@@ -1,26 +1,35 @@
 """Whether a window is accurate enough: for ordinary equations, and for those with space."""
 
 from abc import ABC, abstractmethod
+from typing import NamedTuple
 
 import numpy as np
 
 from ..core.arrays import Array
 from . import indicators
+from .events import EVENT_MARGIN, Path
 from .newton import NOISE, TINY, Newton, Outcome, known_sizes, magnitudes
 from .rates import is_ill_posed, lacks_inflow, rates
 from .setting import Setting
-from .slab import Slab
+from .slab import Point, Slab
 from .solution import Cause, Stopped
 
 HUGE = 1e100  # the variance of anything larger could overflow
 LOST = 0.1  # the effect of rounding, in a field's size, past which nothing is left to follow
 ROUNDING_MARGIN = 10  # no window need be more accurate than so many times rounding's effect
+EVENT_GRID = -np.cos(np.linspace(0, np.pi, 65))
+SWITCH_GAIN = 1e3
+HARMLESS, MOST_GROWTH = 2, 60  # logarithms of a growth of errors: the least and most to allow for
 RESOLVED = 0.7  # a rate of growth times the window's length, for each of its points
 BRIEF = 1e-2  # the first such share of the span counts for less, as it does in the rms error
-START = (
-    100  # the leniency for the initial values, whose jumps no mesh resolves; windows do the rest
-)
+MOST_LENIENCY = 1e3  # in that time; no mesh resolves a jump in the initial values
 SHAPED = 0.02  # a window with a smaller error shows the fields' range, and what the mesh lacks
+
+
+class Judgement(NamedTuple):
+    error: float  # in time, over what is allowed
+    marks: list[Array] | None = None  # cells to halve before anything else
+    cut: float | None = None  # a time at which a term switches or peaks, to end the window at
 
 
 class Control(ABC):
@@ -33,13 +42,17 @@ class Control(ABC):
         self.ignored = setting.scheme.constrained
         self.tolerance, self.accuracy = tolerance, tolerance * (0.1 if checking else 1)
         self.largest, self.done = np.zeros(len(self.degrees)), 0
+        self.low, self.high = np.outer([np.inf, -np.inf], np.ones(len(self.degrees)))  # so far
+
+    def _range(self, slab: Slab, found: Outcome) -> tuple[Array, Array]:
+        low, high = indicators.variations(slab, found.point.coefficients)
+        return np.minimum(low, self.low), np.maximum(high, self.high)
 
     @abstractmethod
     def newton(self) -> Newton: ...
 
     @abstractmethod
-    def judge(self, slab: Slab, found: Outcome) -> tuple[float, list[Array] | None]:
-        """The error in time over what is allowed; and the cells to halve first, if any."""
+    def judge(self, slab: Slab, found: Outcome) -> Judgement: ...
 
     def judge_start(self, slab: Slab, found: Outcome) -> list[Array] | None:
         """The cells to halve, if the initial values need it."""
@@ -64,33 +77,50 @@ class OrdinaryControl(Control):
         accuracy = max(1e-5 * self.accuracy, 1e-16)
         return Newton(accuracy, 1e-11, self.setting.sizes, self.largest, ignored=self.ignored)
 
-    def judge(self, slab: Slab, found: Outcome) -> tuple[float, None]:
-        window = slab.window
+    def judge(self, slab: Slab, found: Outcome) -> Judgement:
+        window, (low, high) = slab.window, self._range(slab, found)
         own = found.point.coefficients[:, 0, : window.rule.degree + 1]
         sizes = np.maximum(self.largest, np.abs(own).max(1))
-        floors = ROUNDING_MARGIN * magnitudes(slab, found.point.coefficients)[:, -1] + TINY
-        errors = indicators.polynomial_errors(own, self.degrees, sizes, self.tolerance, floors)
+        rounding = magnitudes(slab, found.point.coefficients)[:, -1]
+        allowed = self.tolerance * np.minimum(np.abs(own).max(1), high - low)
+        allowed += ROUNDING_MARGIN * rounding + 1e-2 * NOISE * np.abs(own[:, 0]) + TINY
+        error = indicators.polynomial_errors(own, self.degrees, sizes, allowed)[~self.ignored].max()
         # Radau's rule would damp a growth that is too fast for the window.
         growth = self.sign * rates(slab, found.linear, self.axis, np.zeros(1, int)).real
         growth = growth[growth < 1e12].max(initial=0) / self.setting.axes[self.axis].half_width
         unseen = min(2 * window.half * growth / (RESOLVED * window.rule.count), 1e6)
-        allowed = self.tolerance * np.abs(own).max(1) + floors
-        missed = 0 if self.ignored.any() else self._missed(slab, found, allowed, sizes)
-        return float(max(errors[~self.ignored].max(), missed, unseen**window.rule.count)), None
+        error = max(error, unseen**window.rule.count)
+        if self.ignored.any():
+            return Judgement(float(error))
+        # A switch before the first node shows only in the residual at the very start.
+        ratio, floors = self.setting.axes[self.axis].half_width / window.half, 1e3 * NOISE * sizes
+        gap = 1 + window.rule.nodes[1]
+        missed = indicators.excess(slab, found.linear, ratio, allowed / gap + floors)[:, 0].max()
+        cut = self._event(slab, found, ratio, allowed + floors)
+        return Judgement(float(max(error, missed)), cut=cut)
 
-    def _missed(self, slab: Slab, found: Outcome, allowed: Array, sizes: Array) -> float:
-        """A switch before the first node shows only in the residual at the very start."""
-        stencil, window = slab.stencil, slab.window
-        ratio = self.setting.axes[self.axis].half_width / window.half
-        slopes = np.abs(found.linear.slopes[:, 0]) * ratio ** stencil.orders[:, self.axis]
-        allowed = allowed / (1 + window.rule.nodes[1]) + 1e3 * NOISE * sizes
-        allowed = stencil.to_rows @ (slopes * allowed[stencil.fields])
-        residuals = np.abs(found.linear.residuals[:, 0, 0])
-        usable = np.isfinite(residuals) & (allowed > 0)
-        return float(np.max(residuals[usable] / allowed[usable], initial=0))
+    def _event(self, slab: Slab, found: Outcome, ratio: float, allowed: Array) -> float | None:
+        """The first place that the formulas point to, at which the equations are not met."""
+        window, (coefficients, outer) = slab.window, found.point
+        path = Path(
+            lambda s: self.setting.physical(self.axis, self.sign * window.at(s)),
+            lambda s, k: coefficients[:, 0] @ window.rule.values(s, k).T * (self.sign * ratio) ** k,
+            outer,
+        )
+        sides = self.setting.events.minima(EVENT_GRID, path)
+        if not sides.size:
+            return None
+        probe = slab.at_nodes(sides.ravel())
+        linear = probe.evaluate(Point(coefficients[:, :1], outer))
+        misses = indicators.excess(probe, linear, ratio, allowed).max(0).reshape(sides.shape)
+        # A switch's timing may matter far more than its residual shows, and is cheap to find.
+        misses = np.maximum(misses.max(0) / EVENT_MARGIN, SWITCH_GAIN * np.ptp(misses, axis=0))
+        places = sides.mean(0)[misses * (1 - np.abs(sides.mean(0))) > 1]
+        return float(window.at(places.min())) if places.size else None
 
     def accept(self, slab: Slab, found: Outcome) -> None:
         super().accept(slab, found)
+        self.low, self.high = self._range(slab, found)
         rounding = magnitudes(slab, found.point.coefficients)[:, -1]
         if (rounding > LOST * known_sizes(self.largest, self.setting.sizes)).any():
             raise Stopped(Cause.CHAOS)
@@ -101,10 +131,9 @@ class FieldControl(Control):
 
     def __init__(self, setting: Setting, count: int, tolerance: float, checking: bool) -> None:
         super().__init__(setting, count, tolerance, checking)
-        self.low, self.high = np.outer([np.inf, -np.inf], np.ones(len(self.degrees)))
-        self.start, end = np.sort(self.sign * setting.ends(self.axis))
+        self.start, self.end = np.sort(self.sign * setting.ends(self.axis))
         self.last: tuple[object, float] = None, 0.0  # where the latest window began, and its error
-        self.brief = BRIEF * (end - self.start)
+        self.brief = BRIEF * (self.end - self.start)
 
     def newton(self) -> Newton:
         sizes = known_sizes(self.largest, self.setting.sizes)
@@ -112,34 +141,48 @@ class FieldControl(Control):
         share = np.min((self.high - self.low) / sizes, where=self.high > self.low, initial=1)
         accuracy = max(1e-2 * share * self.accuracy, 1e-15)
         noise = max(self.tolerance / 10, 1e-11)
-        return Newton(accuracy, noise, self.setting.sizes, self.largest, ignored=self.ignored)
+        ranges = np.where(self.high - self.low > NOISE * sizes, self.high - self.low, 0)
+        known = self.setting.sizes, self.largest
+        return Newton(accuracy, noise, *known, ignored=self.ignored, ranges=ranges)
 
     def judge_start(self, slab: Slab, found: Outcome) -> list[Array] | None:
-        ends = indicators.variations(slab, found.point.coefficients)
-        allowed = START * self.tolerance
-        scales = indicators.spreads(*ends, self.setting.sizes, allowed)
-        error, marks = indicators.cell_marks(slab, found, scales, allowed)
+        self.low, self.high = ends = indicators.variations(slab, found.point.coefficients)
+        scales = indicators.spreads(*ends, self.setting.sizes, self.tolerance)
+        error, marks = indicators.cell_marks(slab, found, scales, self.tolerance, MOST_LENIENCY)
         return marks if error > 1 else None
 
-    def judge(self, slab: Slab, found: Outcome) -> tuple[float, list[Array] | None]:
+    def judge(self, slab: Slab, found: Outcome) -> Judgement:
         coefficients = found.point.coefficients
         if self.done % 16 == 0 and is_ill_posed(slab, found.linear):
             raise Stopped(Cause.ILL_POSED)
         if self.done % 16 == 0 and lacks_inflow(slab, found.linear):
             raise Stopped(Cause.NO_INFLOW)
-        low, high = indicators.variations(slab, coefficients)
-        low, high = np.minimum(low, self.low), np.maximum(high, self.high)
-        allowed = (
-            self.tolerance * np.clip(self.brief / (slab.window.end - self.start), 1, 1e6) ** 0.5
-        )
+        low, high = self._range(slab, found)
+        leniency = np.clip(np.sqrt(self.brief / (slab.window.end - self.start)), 1, MOST_LENIENCY)
+        allowed = self.tolerance * leniency
         scales = indicators.spreads(low, high, self.setting.sizes, allowed)
         errors = indicators.window_errors(slab.mesh, coefficients, self.degrees, scales)
         error = float(errors[~self.ignored].max())
         if error < SHAPED:
             self.low, self.high = low, high
-        in_space, marks = indicators.cell_marks(slab, found, scales, allowed)
+        least = self._least_shares(slab, found)
+        in_space, marks = indicators.cell_marks(
+            slab, found, scales, self.tolerance, leniency, least
+        )
         # If a shorter window is no better, the mesh is at fault: a condition may have jumped.
         stuck = self.last[0] == (slab.mesh, slab.window.start) and error > self.last[1] / 2
         self.last = (slab.mesh, slab.window.start), error
         coarse = in_space > 1 and (stuck or error < SHAPED or in_space > error / allowed)
-        return error / allowed, marks if coarse else None
+        return Judgement(error / allowed, marks if coarse else None)
+
+    def _least_shares(self, slab: Slab, found: Outcome) -> Array | None:
+        """For each cell of one axis, the share of a field's range that could grow to all of it."""
+        if len(slab.mesh.axes) > 1:
+            return None
+        cells = slab.stencil.cells[next(s for face, s in slab.stencil.faces if not face.fixed), 0]
+        rows, still = np.flatnonzero(np.diff(cells, prepend=-1)), np.zeros(2)
+        growth = (self.sign * rates(slab, found.linear, self.axis, rows, still).real).max(
+            1, initial=0
+        )
+        left = (self.end - slab.window.start) / self.setting.axes[self.axis].half_width
+        return np.exp(-np.clip(growth * left - HARMLESS, 0, MOST_GROWTH))

@@ -6,20 +6,32 @@ import numpy as np
 
 from ..core.arrays import Array
 from .mesh import Mesh
-from .newton import NOISE, TINY, Outcome, known_sizes
-from .slab import Slab
+from .newton import NOISE, TINY, Outcome
+from .slab import Linear, Slab
 
 # A smooth spline cannot oscillate within a cell, so its highest coefficient understates its error.
 SMOOTH_GAIN = 100
 FLAT = 1e-3  # coefficients that decay by less than this, and are below NOISE, are rounding
+NIL = 1e-2  # of the guess at a field's size
+NARROW = 3e-3  # of an axis
 LEFT_OVER = 0.1
 SPREAD = 2e-2  # a cell's squared error, beside the worst's, below which that may be its cause
 
 
 def cell_marks(
-    slab: Slab, found: Outcome, scales: Array, tolerance: float
+    slab: Slab,
+    found: Outcome,
+    scales: Array,
+    tolerance: float,
+    leniency: float = 1,
+    least: Array | None = None,
 ) -> tuple[float, list[Array]]:
-    """The rms error in space over the tolerance, and for each axis the cells to halve."""
+    """The rms error in space over the tolerance, and for each axis the cells to halve.
+
+    The `leniency` is for narrow cells, which stand at a jump that will soon diffuse.
+    Where a field is nearly flat, its error counts beside its variation there, down to the `least`
+    share of its scale. Ahead of a front, such an error would otherwise grow as the field does.
+    """
     mesh, stencil, parts = slab.mesh, slab.stencil, []
     assert found.factor is not None
     values = found.point.coefficients[:, 0] @ slab.window.rule.at_nodes[0][[0, -1]].T
@@ -33,6 +45,12 @@ def cell_marks(
                     (b.shares for b in bases[:place] + bases[place + 1 :]), start=np.ones(1)
                 )
                 tops = SMOOTH_GAIN * (bases[place].highest @ across) / scale
+                if least is not None:
+                    near = across[bases[place].highest.indices].reshape(len(least), -1, 2)
+                    middle = near.shape[1] // 2
+                    tops /= np.clip(
+                        np.ptp(near[:, middle - 1 : middle + 2], axis=(1, 2)) / scale, least, 1
+                    )[:, None]
                 squares = np.maximum(squares, tops**2 @ shares.repeat(2) / 2)
         parts.append(squares * np.diff(breaks) / np.ptp(breaks))
     totals = np.array([part.sum() for part in parts]) + TINY
@@ -41,37 +59,33 @@ def cell_marks(
         parts[place] = (
             (part + own * totals[place] / totals.sum()) * mesh.divisible(place) / tolerance**2
         )
+    for part, breaks in zip(parts, mesh.breaks, strict=True):
+        part[np.diff(breaks) < NARROW * np.ptp(breaks)] /= leniency**2
     # The worst cells, until those that are left hold well under what is allowed.
     whole = np.sort(np.concatenate(parts))
-    least = max(
+    threshold = max(
         whole[np.searchsorted(whole.cumsum(), LEFT_OVER).clip(max=len(whole) - 1)],
         SPREAD * whole[-1],
     )
-    return float(np.sqrt(whole.sum())), [part >= max(least, TINY) for part in parts]
+    return float(np.sqrt(whole.sum())), [part >= max(threshold, TINY) for part in parts]
 
 
-def line_marks(mesh: Mesh, coefficients: Array, sizes: Array, tolerance: float) -> Array:
-    """For a lone axis: each cell's error over the tolerance, relative to the fields there."""
-    (basis,), orders = mesh.common, mesh.setting.scheme.orders[mesh.axes[0]]
-    cells = mesh.spread(coefficients[:, 0, 0], [basis]).reshape(len(basis.first), -1, len(orders))
-    degrees = basis.degree - orders.max() + orders
-    found = polynomial_errors(cells.swapaxes(1, 2), degrees, sizes, tolerance, 1e-2 * NOISE * sizes)
-    return found.max(1) * mesh.divisible(0)
+def line_errors(mesh: Mesh, cells: Array, sizes: Array, tolerance: float) -> Array:
+    """For Legendre series `(cells, fields, terms)` on a lone axis: errors over what is allowed."""
+    orders = mesh.setting.scheme.orders[mesh.axes[0]]
+    ranges = np.ptp(cells[..., 0], axis=0) + np.abs(cells[..., 1:]).max((0, 2))
+    allowed = tolerance * np.minimum(np.abs(cells).max(2), ranges) + 1e-2 * NOISE * sizes
+    return polynomial_errors(cells, cells.shape[2] - 1 - orders.max() + orders, sizes, allowed).max(
+        1
+    )
 
 
-def polynomial_errors(
-    coefficients: Array, degrees: Array, sizes: Array, tolerance: float, floors: Array
-) -> Array:
-    """Of Legendre series `(..., fields, terms)`, over what the tolerance allows at their own size.
-
-    So a field that dips by many orders of magnitude keeps its digits for when it grows again.
-    """
+def polynomial_errors(coefficients: Array, degrees: Array, sizes: Array, allowed: Array) -> Array:
+    """Of Legendre series `(..., fields, terms)`: their highest terms, over what is `allowed`."""
     own, fields = np.abs(coefficients), np.arange(len(degrees))
     tails = np.maximum(own[..., fields, degrees], 0.1 * own[..., fields, degrees - 1])
-    flat = tails > FLAT * np.maximum(
-        own[..., fields, degrees // 2], own[..., fields, degrees // 2 + 1]
-    )
-    return tails / (tolerance * own.max(-1) + flat * NOISE * sizes + floors)
+    middles = np.maximum(own[..., fields, degrees // 2], own[..., fields, degrees // 2 + 1])
+    return tails / (allowed + (tails > FLAT * middles) * NOISE * sizes)
 
 
 def window_errors(mesh: Mesh, coefficients: Array, degrees: Array, scales: Array) -> Array:
@@ -88,5 +102,20 @@ def variations(slab: Slab, coefficients: Array) -> tuple[Array, Array]:
 
 
 def spreads(low: Array, high: Array, sizes: Array, tolerance: float) -> Array:
-    """What errors are relative to. A field that is constant or nil has only rounding to show."""
-    return (high - low) / 4 + 10 * NOISE / tolerance * known_sizes(np.maximum(-low, high), sizes)
+    """What errors are relative to. A field that is constant or nil has only errors to show."""
+    largest = np.maximum(-low, high)
+    nil = NIL * np.minimum(sizes, max(np.max(high - low), largest.max() == 0))
+    return np.maximum((high - low) / 4, nil) + 10 * NOISE / tolerance * largest + TINY
+
+
+def excess(slab: Slab, linear: Linear, ratios: Array | float, allowed: Array) -> Array:
+    """`(rows, times)`: each residual, over what errors `allowed` in the fields would leave.
+
+    `ratios` are those of the axis's length to the length over which a row's residual acts.
+    """
+    stencil = slab.stencil
+    lengths = np.broadcast_to(ratios, linear.residuals[:, 0].shape)[stencil.rows]
+    slopes = np.abs(linear.slopes) * lengths ** stencil.orders.sum(1, keepdims=True)
+    limits = stencil.to_rows @ (slopes * allowed[stencil.fields, None])
+    residuals = np.abs(linear.residuals[:, 0])
+    return np.divide(residuals, limits, 0 * limits, where=np.isfinite(residuals) & (limits > 0))

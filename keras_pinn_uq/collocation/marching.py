@@ -47,6 +47,7 @@ class March:
         self.rule = Rule.radau(count, order, check=ordinary)
         kind = OrdinaryControl if ordinary else FieldControl
         self.control = kind(setting, count, tolerance, guide is not None)
+        self.steps = set((sign * np.r_[setting.ends(axis), knots.steps]).tolist())
         stops = np.r_[setting.ends(axis), knots.steps, knots.features]
         stops = np.union1d(stops, halved(guide.bases[axis].breaks)) if guide else stops
         self.stops, self.guide = np.unique(sign * stops), guide and Guide(guide, mesh, self.rule)
@@ -86,15 +87,23 @@ class March:
 
     def _march(self) -> None:
         length, forced, growth = self.longest, 0, GROWTH
-        for stop in self.stops[1:].tolist():
+        stops = self.stops[:0:-1].tolist()
+        while stops:
+            stop = stops.pop()
             while (now := self.history.breaks[-1]) < stop:
                 parts = max(math.ceil((stop - now) / length - 0.1), 1)
-                window = Window(self.rule, now, stop if parts == 1 else now + (stop - now) / parts)
+                end = stop if parts == 1 else now + (stop - now) / parts
+                window = Window(self.rule, now, end, end in self.steps)
                 least = float(narrowest(max(-now, window.end), self.stops))
                 slab, found = self._attempt(window)
-                error, marks = self.control.judge(slab, found) if found.converged else (None, None)
+                error, marks, cut = (
+                    self.control.judge(slab, found) if found.converged else [None] * 3
+                )
                 if marks is not None:
                     self._refine(marks)
+                    continue
+                if cut is not None and now + least < cut < window.end - least:
+                    stops, stop, length = [*stops, stop], cut, cut - now
                     continue
                 change = (
                     0.25 if error is None else 0.85 * max(error, 1e-30) ** (-1 / self.rule.count)

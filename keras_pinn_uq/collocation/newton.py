@@ -33,6 +33,7 @@ class Newton:
     largest: Array | float = 0  # that each is known to reach
     frees_outer: bool = False  # whether the conditions determine the parameters
     ignored: Array | bool = False  # fields whose steps are no guide
+    ranges: Array | float = 0  # over which each varies, where known: equations are weighed by them
     iterations: int = 12
     least_share: float = 1  # of a step; with 1, the first two are taken on trust
 
@@ -48,9 +49,8 @@ class Newton:
         for done in range(self.iterations):
             if fresh := factor is None:
                 own = magnitudes(slab, point.coefficients)[:, 0]
-                scales = (
-                    np.where(own > TINY, own, self._scales(own)) if cheap else self._scales(own)
-                )
+                own, scales = own if cheap else self.ranges + 0 * own, self._scales(own)
+                scales = np.where(own > TINY, own, scales)
                 factor, step = Factor(slab, linear, scales), None
             assert factor is not None
             step = self._step(factor, linear, point) if step is None else step

@@ -17,6 +17,7 @@ from ..core.spline import Form, Spline
 from ..derivatives.splines import SplineAdapter
 from ..residuals import State
 from ..residuals.sampler import Sampler
+from .events import Events
 
 ECHOES = 8  # times that a delay passes a step on; each makes it smoother
 FEW_STEPS = 16  # if there are more, those of conditions are simple knots
@@ -98,6 +99,10 @@ class Setting:
         found = enumerate(self._knots[key])
         return [knots._replace(features=self._features(state, a, knots)) for a, knots in found]
 
+    @functools.cached_property
+    def events(self) -> Events:
+        return Events(self)
+
     def may_hide_features(self, axis: int) -> bool:
         """Whether a term could hide something between the points of a coarse mesh along it."""
         faces = [face for face in self.scheme.faces if axis not in face.fixed]
@@ -136,7 +141,8 @@ class Setting:
         own, found = self.axes[axis], [np.zeros(0)]
         for index in self.system.equations:
             spots = self.sampler.narrow_features(state, index)
-            if spots is None:
+            faces = [face for face in self.scheme.faces if self.index[face.term.name] == index]
+            if spots is None or all(axis in face.fixed for face in faces):
                 continue
             centres = self.chart(axis, spots.centres[:, axis])
             extents, flank = own.half_width * spots.extents[:, axis], own.half_width * FLANK

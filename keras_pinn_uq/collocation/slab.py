@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Callable
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -16,8 +17,8 @@ from .stencil import Stencil
 from .window import Window
 
 EDGE_WEIGHT = 3  # of a condition's row, against the equations' rows on the same coefficients
-ROUNDING = 3e-16
-FLUSHED = 1e-12  # of a step's largest entry; below it, a field that is exactly zero stays so
+ROUNDING = 1e-15
+FLUSHED = 1e-12  # of a step: a field whose share is less is left alone, so that zero stays zero
 HEAVIEST = 1e3  # times the median row; heavier ones would swamp the normal equations
 
 type Past = Callable[[Array, int], Array]  # times and an order, to (rows, columns, times)
@@ -47,7 +48,7 @@ class Slab:
     ) -> None:
         self.stencil, self.window, self.like, self.tangents = stencil, window, like, tangents
         self.setting, self.mesh = setting, _ = stencil.setting, stencil.mesh
-        count = len(window.rule.nodes)
+        self.past, count = past, len(window.rule.nodes)
         points = stencil.points.T[..., None].repeat(count, -1)
         self.tables, self.history = [window.rule.at_nodes[0]], dict[int, Array]()
         self.outside = stencil.outside[:, None]
@@ -61,6 +62,11 @@ class Slab:
                 zip(setting.scheme.names, points[:, span].reshape(len(points), -1), strict=True)
             )
             self.active[span] = face.patch.passes(columns).reshape(-1, count)
+
+    def at_nodes(self, nodes: Array) -> Slab:
+        """The same equations at other times of the window."""
+        window = replace(self.window, rule=replace(self.window.rule, nodes=nodes, checks=0))
+        return Slab(self.stencil, window, self.like, 0, self.past)
 
     def _place_in_time(self, points: Array, past: Past | None) -> None:
         stencil, window, setting, rule = self.stencil, self.window, self.setting, self.window.rule
@@ -93,7 +99,7 @@ class Slab:
         jets = np.concatenate([spatial[span].reshape(-1, size) @ table.T for span, table in pairs])
         jets = jets.reshape(-1, columns, count)
         for kind, earlier in self.history.items():
-            found = stencil.by_kind[kind] @ earlier.reshape(rows, -1)
+            found = stencil.by_kind[kind] @ earlier[:, :columns].reshape(rows, -1)
             jets[stencil.spans[kind]] += found.reshape(-1, columns, count)
         inputs = np.empty((stencil.inputs[-1], count))
         inputs[stencil.places] = jets[:, 0]
@@ -269,7 +275,9 @@ class Factor:
     def correction(self, residuals: Array) -> Array:
         found = self.solver.solve(self.weighted(residuals))
         if self.stencil.time is not None:
-            found[np.abs(found) < FLUSHED * np.abs(found).max(0)] = 0
+            mesh, own = self.stencil.mesh, found.reshape(len(self.polynomials), -1, found.shape[1])
+            sizes = np.maximum.reduceat(np.abs(own).max(1), mesh.starts[:-1])
+            found = own * (sizes >= FLUSHED * sizes.max(0))[mesh.owners, None]
         return -self.coefficients(found)
 
     def reduced(self, residuals: Array) -> tuple[Array, Array]:

@@ -8,6 +8,7 @@ from .setting import Setting
 from .solution import Solution
 from .steady import solve_steady
 
+STRICTER = 0.01
 DEGREES = 8, 8, 6  # in space, by the number of axes; and more for equations above second order
 
 
@@ -19,7 +20,10 @@ def solve(setting: Setting, state: State, tolerance: float) -> Solution:
 
 def solve_finer(setting: Setting, state: State, spline: Spline, tolerance: float) -> Solution:
     """With every cell and window of the state's `spline` halved."""
-    return _solve(setting, state, spline, tolerance, True)
+    # At a kink, halving gains little. On a lone axis it is cheap to make sure of more.
+    return _solve(
+        setting, state, spline, tolerance * (STRICTER if len(setting.axes) == 1 else 1), True
+    )
 
 
 def _solve(

@@ -1,5 +1,8 @@
 """A problem with no time axis: solve on the whole mesh, refine, and solve again."""
 
+import functools
+from dataclasses import replace
+
 import numpy as np
 
 from ..core.arrays import Array
@@ -7,6 +10,7 @@ from ..core.basis import legendre
 from ..core.spline import Spline
 from ..residuals import State
 from . import indicators
+from .events import EVENT_MARGIN, Path
 from .mesh import GAUSS_POINTS, Mesh
 from .newton import NOISE, PATIENT, Newton, Outcome, defects, known_sizes, magnitudes
 from .rates import rates
@@ -19,6 +23,7 @@ MOST_ROUNDS = 60
 MOST_FAILURES = 4  # of Newton's method, each followed by a finer mesh
 RESOLVED_CELLS = 400  # up to so many are spent on following the fastest rate everywhere
 SETTLED = 3  # times the local tolerance
+GRID = 4096  # even points at which the clues are followed
 TILT = 0.1  # of a first guess, in the field's size: at a constant, a Jacobian may vanish
 
 
@@ -47,6 +52,9 @@ def solve_steady(
             failures, marks = failures + 1, [mesh.divisible(i) for i in range(len(mesh.axes))]
         if failures > MOST_FAILURES or not any(mark.any() for mark in marks):
             break
+        if found.converged and not lone:
+            low, high = indicators.variations(slab, point.coefficients)
+            newton = replace(newton, ranges=(high - low) * (high - low > NOISE * np.abs(high)))
         finer = mesh.refined(marks)
         if limited := finer.is_too_large(1, checking):
             break
@@ -103,8 +111,38 @@ def _marks(slab: Slab, found: Outcome, tolerance: float) -> list[Array]:
     if long.any():
         return [long]
     sizes = known_sizes(magnitudes(slab, coefficients)[:, 0], mesh.setting.sizes)
-    errors = indicators.line_marks(mesh, coefficients, sizes, tolerance)
-    return [errors > max(1, 1e-3 * errors.max())]
+    (basis,) = mesh.common
+    cells = mesh.spread(coefficients[:, 0, 0], [basis]).reshape(len(widths), -1, len(sizes))
+    errors = indicators.line_errors(mesh, cells.swapaxes(1, 2), sizes, tolerance) * mesh.divisible(
+        0
+    )
+    marks = errors > max(1, 1e-3 * errors.max())
+    marks[_events(slab, found, cells.reshape(basis.size, -1), tolerance * sizes)] = True
+    return [marks & mesh.divisible(0)]
+
+
+def _events(slab: Slab, found: Outcome, series: Array, allowed: Array) -> Array:
+    """The cells in which a term switches or peaks unseen. `series` is in the common basis."""
+    mesh, setting, (basis,) = slab.mesh, slab.setting, slab.mesh.common
+    width = setting.axes[0].half_width
+
+    def jets(places: Array, order: int) -> Array:
+        indices, factors = basis.local(places, order)
+        return np.vecmat(factors, series[indices]).T * width**order
+
+    grid = np.union1d(mesh.points(0)[0], np.linspace(basis.breaks[0], basis.breaks[-1], GRID))
+    path = Path(functools.partial(setting.physical, 0), jets, found.point.outer)
+    places = setting.events.minima(grid, path).ravel()
+    plain = [f.term.name for f in setting.scheme.faces if not (f.fixed or f.patch.filters)]
+    if not (places.size and plain):
+        return np.zeros(0, int)
+    rows = {setting.index[name]: path.coordinate(places)[:, None] for name in plain}
+    probe = Slab(Stencil(mesh, [], rows), slab.window, slab.like, 0)
+    linear = probe.evaluate(found.point._replace(coefficients=found.point.coefficients[:, :1]))
+    cells = np.tile(np.searchsorted(basis.breaks[1:-1], places, "right"), len(rows))
+    # Whatever its order, what a residual adds to the solution falls only as the cell's length.
+    misses = indicators.excess(probe, linear, 1, allowed)[:, 0] * basis.halves[cells] / width
+    return cells[misses > EVENT_MARGIN]
 
 
 def _conflict(slab: Slab, found: Outcome) -> float:

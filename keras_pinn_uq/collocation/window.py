@@ -51,7 +51,8 @@ class Rule:
     @functools.cached_property
     def at_nodes(self) -> list[Array]:
         """For each order."""
-        return [self.values(self.nodes, order) for order in range(MAX_ORDER + 1)]
+        terms = leg.legvander(self.nodes, self.degree)
+        return [terms @ _derivative(self.degree, self.order, k) for k in range(MAX_ORDER + 1)]
 
     @functools.cached_property
     def at_ends(self) -> Array:
@@ -87,17 +88,21 @@ class Window:
     rule: Rule
     start: float = 0
     end: float = 2
+    at_step: bool = False  # whether it may end at one
 
     @property
     def half(self) -> float:
         return (self.end - self.start) / 2
 
+    def at(self, s: Array) -> Array:
+        return self.start + self.half * (1 + s)
+
     def times(self) -> Array:
         if self.rule.initial:
             return np.array([self.start])
         nudge = min(NUDGE * np.spacing(max(-self.start, self.end, self.half)), self.half / 128)
-        times = self.start + self.half * (1 + self.rule.nodes)
-        return np.minimum(np.maximum(times, self.start + nudge), self.end - nudge)
+        times = self.at(self.rule.nodes)
+        return np.minimum(np.maximum(times, self.start + nudge), self.end - nudge * self.at_step)
 
     def derivatives(self, coefficients: Array, at_end: bool) -> Array:
         """Those below the rule's order, along the last axis."""

@@ -11,6 +11,7 @@ from scipy.sparse import linalg
 
 from .arrays import Array
 
+FEW = 64
 BEYOND = 1.01  # past the ends, in half-cells, a function is held at its last value
 
 
@@ -97,7 +98,10 @@ class Basis:
         flat = moved.reshape(source.size, -1)
         if self.shared:  # orthogonal
             norms = np.tile(np.arange(self.degree + 1) + 0.5, len(self.middles))
-            found = (weighted @ other * norms[:, None]).tocsr() @ flat
+            analysis = (weighted * norms[:, None]).tocsr()
+            found = (analysis @ other) @ flat
+            if flat.shape[1] < FEW:  # high derivatives would show the quadrature's rounding
+                found += analysis @ (other @ flat - own @ found)
         else:
             solve, wide = linalg.splu((weighted @ own).tocsc()).solve, flat.shape[1] > source.size
             values = other.toarray() if wide else other @ flat

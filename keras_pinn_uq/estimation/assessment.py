@@ -68,8 +68,8 @@ class Assessment:
         numerical = np.linalg.norm(self.numerical_factor[span], axis=1)
         return np.abs(self.data_step[span]), numerical, np.linalg.norm(statistical, axis=1)
 
-    def measure(self, discrete: Discretization, probes: Probes) -> None:
-        """Fill in the summaries, from the steps and factors."""
+    def measure(self, discrete: Discretization, probes: Probes, units: Array | None = None) -> None:
+        """Fill in the summaries. `units` are what to judge each field by, if not its spread."""
         trial, state = discrete.trial, self.state
         numerical, data_step = probes.spread(self.numerical_factor), probes.spread(self.data_step)
         noise, prior = probes.spread(self.noise_factor), probes.spread(self.prior_factor)
@@ -81,7 +81,7 @@ class Assessment:
             self.amplitudes[name] = amplitude if clear else max(amplitude, 1)
             # A field that cannot be told from a constant has no spread of its own to judge by.
             spread = spread if spread > 3 * numerical[row] and spread > 1e-9 else max(spread, 1)
-            self.spreads[name] = spread
+            self.spreads[name] = spread = spread if units is None else units[row]
             self.numerical_error[name] = numerical[row] / spread
             self.statistical_error[name] = np.hypot(noise[row], prior[row]) / spread
             self.data_step_error[name] = data_step[row] / spread

@@ -21,6 +21,7 @@ from .regression import Source
 UNKNOWN = 1e20  # the error, in a field's size, when nothing is known
 IRREDUCIBLE = 0.7  # a residual that the second solve cuts by less is no error of the mesh
 ROUNDING = 1e-11  # of a field's spread: what the two solves' own rounding may hide
+VANISHING = 0.2
 ROUNDING_DEFECT = 1e-11
 TYPICAL = 0.8  # the quantile that judges a residual, since that at a singular corner never falls
 
@@ -118,8 +119,17 @@ class _SplineModel(LinearModel):
         self.infer()
         if not result.numerical_factor.size:
             result.numerical_factor = self.errors
-        result.measure(discrete, Probes(discrete, self.state, trial.fields, points, False))
+        probes = Probes(discrete, self.state, trial.fields, points, False)
+        result.measure(discrete, probes, self._units(probes))
         return result
+
+    def _units(self, probes: Probes) -> Array:
+        """Each field's spread. One that has none, or loses it in the second solve, is constant."""
+        spreads, sizes = probes.values.std(1), self.state.scalars.sizes
+        changes = probes.changes(self.errors[:, :1]).sum(2)
+        constant = (spreads < ROUNDING) | ((probes.values + changes).std(1) < VANISHING * spreads)
+        guesses = np.minimum(self.discrete.scaling.initial[1], max(sizes.max(), 1))
+        return np.where(constant, np.maximum(guesses / sizes, 1), spreads)
 
     def _measure_residuals(self) -> None:
         """On fresh points: the solution's, and those that the second solve would leave."""

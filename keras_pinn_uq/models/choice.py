@@ -20,6 +20,9 @@ def suits_splines(problem: Problem) -> bool:
     described = any(t.region and t.likelihood is not None for t in terms)
     if described or any(getattr(t.likelihood, "objective", None) for t in terms):
         return False  # those are about a network's residuals
+    bounded = (name for name, unknown in problem.unknowns.items() if unknown.bounded)
+    if {*problem.ansatz, *bounded} & {*scheme.fields}:
+        return False  # what is solved for is then singular where the field meets its bound or value
     if scheme.obstacle() or scheme.surplus is None or scheme.has_slanted_steps():
         return False
     readings = any(term.readings for term in terms)

@@ -45,7 +45,7 @@ class Pointwise:
                 found += [Leaf(index, slot, *jet) for jet in trial.jets_in(trial.physical(atom))]
             found += [Leaf(index, None, name) for name in evaluator.parameters_in(index)]
         self.leaves = list(dict.fromkeys(found))
-        self.owners = np.array([leaf.formula for leaf in self.leaves])
+        self.owners = np.array([leaf.formula for leaf in self.leaves], int)
 
     def __call__(
         self, points: Array, counts: Array, inputs: Array, scales: Array
@@ -59,12 +59,13 @@ class Pointwise:
     @functools.cached_property
     def _graph(self) -> Callable[[Tensor, Tensor], Tensor]:
         evaluator, trial, count = self.evaluator, self.trial, len(self.evaluator.formulas)
-        pieces = count * trial.domain.dimension + len(self.leaves)
+        first = count * trial.domain.dimension
+        pieces = first + len(self.leaves)
         names = [internal_symbol(kind, f) for kind in ("offset", "size") for f in trial.fields]
 
         def both(flat: Tensor, lengths: Tensor) -> Tensor:
             *rows, scales = tf.split(flat, tf.concat([lengths, [-1]], 0), num=pieces + 1)
-            points, inputs = rows[: -len(self.leaves)], rows[-len(self.leaves) :]
+            points, inputs = rows[:first], rows[first:]
             constants = dict(zip(names, tf.unstack(scales, len(names)), strict=True))
             given: list[dict[Slot | None, dict]] = [{None: {}} for _ in range(count)]
             for (index, slot, name, channel), tensor in zip(self.leaves, inputs, strict=True):
@@ -76,7 +77,7 @@ class Pointwise:
                     evaluator.formula(index, points[index::count], constants | own[None], own)
                     for index, own in enumerate(given)
                 ]
-            slopes = tape.gradient(values, inputs, unconnected_gradients="zero")
+            slopes = inputs and tape.gradient(values, inputs, unconnected_gradients="zero")
             return tf.concat([*values, *slopes], 0)
 
         return trace(both, [tf.TensorSpec([None], "float64"), tf.TensorSpec([pieces], "int32")])

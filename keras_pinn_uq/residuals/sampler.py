@@ -131,7 +131,9 @@ class Sampler:
 
     def narrow_features(self, state: State, index: int) -> Spots | None:
         """Sought once, or again whenever a parameter that places them has moved."""
-        trial, clues = self.trial, self._clues[index]
+        trial = self.trial
+        # Splines on a lone axis follow the clues as they solve.
+        clues = [] if trial.splines and trial.domain.dimension == 1 else self._clues[index]
         scan = is_opaque(trial.problem, self.system.terms[index].formula)
         if not (clues or scan) or not self.system.regions[index].dimension:
             return None

@@ -102,7 +102,7 @@ def build_report(posterior: Laplace, failure: str | None) -> Report:
         unit_points = discrete.trial.domain.to_unit(readings.points)
         likelihood, fit = discrete.noises[index].likelihood, found.noise_fits[name]
         notes += [f"'{name}': {flag}" for flag in flags(readings, unit_points, likelihood, fit)]
-    for index in () if verdict.converged else discrete.system.equations:
+    for index in () if verdict.converged or discrete.splines else discrete.system.equations:
         if spots := discrete.sampler.narrow_features(found.state, index):
             notes.append(
                 f"'{discrete.system.terms[index].name}' has a very narrow feature at "
@@ -112,6 +112,8 @@ def build_report(posterior: Laplace, failure: str | None) -> Report:
     reason = _explain(verdict, found, tolerance, failure)
     if discrete.splines and verdict == Verdict.STALLED:
         reason += " The equations may amplify rounding errors, as chaos does, or be singular."
+    if discrete.splines and verdict == Verdict.UNDETERMINED:
+        reason += " Or the problem is too ill-conditioned for float64."
     if found.failure and verdict != Verdict.NOT_FINITE:
         reason = _stopped(discrete, found.failure)
     if found.undetermined and verdict != Verdict.UNDETERMINED:

@@ -115,6 +115,8 @@ def _term_to_config(problem: Problem, term: Term) -> Config:
 def _term_from_config(config: Config) -> Equation | Residual | Observed:
     with naming(f"Term '{config['name']}'"):
         saved = config.get("likelihood")
+        if saved:  # Keras takes objects for one if they had one address, as our passing copies may
+            saved.pop("shared_object_id", None)
         likelihood = saved and object_from_config(saved, Likelihood)
         region = regions.from_config(config.get("on"))
         if "function" in config:

@@ -19,7 +19,7 @@ from .progress import Iterate
 from .settings import EPOCHS, Settings
 
 # The first local tolerance, in the fit's. On a lone axis, further digits cost next to nothing.
-LOCAL_SHARE = 1e-2, 0.1, 0.3  # by the number of axes
+LOCAL_SHARE = 1e-2, 0.1, 1  # by the number of axes
 NOISY = 30  # times that, with readings: their noise mostly dwarfs the tolerance
 LOOSEST = 1e-3
 SHARES = 1, 0.4, 0.15, 0.05, 0.01  # of a step on the unknowns, tried in turn

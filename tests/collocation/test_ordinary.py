@@ -172,3 +172,36 @@ def test_a_frequency_is_found_from_far_away():
     }
     low, high = solved(pq.Problem(span, terms, {rate: pq.Unknown(1, 0)})).interval(rate)
     assert 5.98 < low < 6 < high < 6.02
+
+
+@pytest.mark.parametrize(
+    "capacity",
+    [
+        sp.exp(-(((y - 340) / 0.05) ** 2)) / (0.05 * np.pi**0.5),
+        sp.Piecewise((10, (y > 340) & (y < 340.1)), (0, True)),
+    ],
+)
+def test_latent_heat_is_not_stepped_over(capacity):
+    problem = initial(lambda _: [0.15 / (1 + 50 * capacity)], [293], 1000)
+    check(problem, lambda at: 293 + 0.15 * at - 50 * (at > 500), [100, 300, 700, 1000])
+
+
+def test_a_peak_that_the_solution_places_is_found_between_two_ends():
+    capacity = 1 + sp.exp(-(((w - 0.4) / 1e-4) ** 2)) / (1e-4 * np.pi**0.5) / 100
+    mass, line = sp.Function("v")(x), pq.Box({x: (0, 1)})
+    laws = (w.diff(x), 1), (mass.diff(x), capacity)
+    problem = stated(line, *laws, (w, 1, line.at(x, 1)), (mass, 0, line.at(x, 0)))
+    check(problem, lambda at: at + 0.01 * (at > 0.4), np.linspace(0.01, 1, 30), "v")
+
+
+def test_a_small_signal_on_a_large_offset():
+    signal = (20 * sp.sin(t / 20) - 100 * sp.cos(t / 20) + 100 * sp.exp(-t / 100)) / 520
+    problem = initial(lambda u: [(101325 - u) / 100 + sp.sin(t / 20) / 100], [101325], 3000)
+    check(problem, 101325 + signal)
+
+
+def test_the_band_holds_for_the_highest_derivative():
+    ends = [(own, place, 0) for own in (w, w.diff(x, 2)) for place in (0, 1)]
+    model = solved(boundary(w.diff(x, 4) - sp.sin(3 * sp.pi * x), *ends))
+    low, high = model.interval(w.diff(x, 4), at := np.linspace(0, 1, 300))
+    assert np.mean((low < np.sin(3 * np.pi * at)) & (np.sin(3 * np.pi * at) < high)) > 0.85

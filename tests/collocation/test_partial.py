@@ -72,3 +72,22 @@ def test_two_axes_and_time():
     walls = box.at(t, 0) | box.at(x, 0) | box.at(x, 1) | box.at(y, 0) | box.at(y, 1)
     diffusion = own.diff(t), 0.1 * (own.diff(x, 2) + own.diff(y, 2))
     check(stated(box, diffusion, (own, exact, walls)), exact)
+
+
+def test_a_front_invades_an_unstable_state():
+    strip = pq.Box({x: (0, 90), t: (0, 25)})
+    exact = (1 + sp.exp((x - 10) / 6**0.5 - 5 * t / 6)) ** -2
+    fisher = field.diff(t), field.diff(x, 2) + field * (1 - field)
+    check(
+        stated(strip, fisher, (field, exact, strip.at(t, 0) | strip.at(x, 0) | strip.at(x, 90))),
+        exact,
+    )
+
+
+def test_a_small_wave_on_a_deep_level():
+    speed, exact = (
+        sp.Function("v")(x, t),
+        1e3 + sp.cos(2 * sp.pi * x) * sp.cos(20 * sp.pi * t) / 100,
+    )
+    laws = (field.diff(t), -10 * speed.diff(x)), (speed.diff(t), -10 * field.diff(x))
+    check(stated(ROD, *laws, (field, exact, START), (speed, 0, START | ENDS)), exact)

@@ -130,6 +130,7 @@ EXAMPLES = {
     "Section": lambda: PLATE.edge().at(x, 1),
     "Where": lambda: PLATE.where((sp.sin(sp.pi * x) > y / 3) | (x > 0.9)),
     "RegionUnion": lambda: PLATE.edge(HOLE) | PLATE.at(x, 1),
+    "Planes": lambda: Region.KINDS["Planes"](BOX, "x", [0.2, 0.5]),
     "Contour": lambda: Region.KINDS["Contour"](BOX, lower(x + y / 2)),
 }
 

@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 import tensorflow_probability as tfp
+from keras.src.saving.serialization_lib import ObjectSharingScope
 
 import keras_pinn_uq as pq
 from keras_pinn_uq.saving.archive import FORMAT_VERSION
@@ -193,6 +194,16 @@ def test_an_altered_file_gets_a_clear_error(folder, tmp_path, old, new, message)
             )
     with pytest.raises(ValueError, match=message):
         keras.saving.load_model(altered)
+
+
+def test_likelihoods_that_keras_took_for_one_stay_apart(fitted):
+    config = json.loads(json.dumps(keras.saving.serialize_keras_object(fitted["mixed"])))
+    for term in config["config"]["problem"]["terms"]:
+        term.get("likelihood", {})["shared_object_id"] = 1
+    with ObjectSharingScope():
+        terms = keras.saving.deserialize_keras_object(config).problem.terms
+    kinds = [type(terms[name].likelihood).__name__ for name in ("robust", "own", "square")]
+    assert kinds == ["StudentT", "Custom", "SquaredError"]
 
 
 def test_a_truncated_file_is_refused(folder, tmp_path):
