@@ -54,6 +54,8 @@ def at_points(problem: Problem, points: Array) -> dict[sp.Basic, Tensor]:
 
 
 def value_at(problem: Problem, expression: sp.Expr, points: Array) -> Array:
+    if expression.is_Symbol:
+        return points[:, problem.domain.names.index(expression.name)]
     return np.broadcast_to(evaluate(expression, at_points(problem, points)), len(points))
 
 

@@ -48,7 +48,7 @@ class Setting:
 
     def chart(self, axis: int, values: Array) -> Array:
         """From physical coordinates to the splines'."""
-        return np.log(np.maximum(values, 1e-300)) if self.axes[axis].log else values
+        return self.axes[axis].chart(values)
 
     def physical(self, axis: int, values: Array) -> Array:
         return np.exp(values) if self.axes[axis].log else values

@@ -116,9 +116,9 @@ def _marks(slab: Slab, found: Outcome, tolerance: float) -> list[Array]:
     errors = indicators.line_errors(mesh, cells.swapaxes(1, 2), sizes, tolerance) * mesh.divisible(
         0
     )
-    marks = errors > max(1, 1e-3 * errors.max())
-    marks[_events(slab, found, cells.reshape(basis.size, -1), tolerance * sizes)] = True
-    return [marks & mesh.divisible(0)]
+    coarse = errors > max(1, 1e-3 * errors.max())
+    coarse[_events(slab, found, cells.reshape(basis.size, -1), tolerance * sizes)] = True
+    return [coarse & mesh.divisible(0)]
 
 
 def _events(slab: Slab, found: Outcome, series: Array, allowed: Array) -> Array:

@@ -13,6 +13,7 @@ from ..analysis.scheme import Face
 from ..analysis.statement import value_at
 from ..core.arrays import Array
 from ..core.least_squares import Pattern
+from ..core.spline import local
 from ..residuals.pointwise import Leaf
 from .mesh import Mesh
 
@@ -77,19 +78,22 @@ class Stencil:
         setting, mesh = self.setting, self.mesh
         assert leaf.slot is not None
         field, site = setting.fields.index(leaf.name), self._site(leaf)
-        indices, values = np.zeros((len(points), 1), int), np.ones((len(points), 1))
-        outside = np.zeros(len(points), bool)
+        places, outside = [], np.zeros(len(points), bool)
         for axis, basis in zip(mesh.axes, mesh.bases[field], strict=True):
-            at, order = points[:, axis], leaf.channel.count(axis)
+            at = points[:, axis]
             if site[axis] is not None:
                 at = value_at(setting.trial.problem, site[axis], points)
                 outside |= (np.abs(setting.axes[axis].to_unit(at)) > 1 + 1e-6) > basis.periodic
-            distinct, back = np.unique(setting.chart(axis, at), return_inverse=True)
-            own, factors = (array[back] for array in basis.local(distinct, order))
-            factors *= setting.axes[axis].half_width ** order
-            indices = (indices[..., None] * basis.size + own[:, None]).reshape(len(points), -1)
-            values = (values[..., None] * factors[:, None]).reshape(len(points), -1)
-        return indices + mesh.starts[field], values, outside
+            places.append(setting.chart(axis, at))
+        orders = [leaf.channel.count(axis) for axis in mesh.axes]
+        indices, values = local(mesh.bases[field], places, orders)
+        values = values * np.prod(setting.trial.domain.scale[list(mesh.axes)] ** orders)
+        shape = len(points), indices.shape[1]
+        return (
+            np.broadcast_to(indices + mesh.starts[field], shape),
+            np.broadcast_to(values, shape),
+            outside,
+        )
 
     def _site(self, leaf: Leaf) -> list[sp.Expr | None]:
         evaluator = self.setting.system.evaluator
@@ -116,7 +120,7 @@ class Stencil:
             found = {
                 n: self._local(leaf, self.points[rows]) for n, leaf in own if leaf.formula == index
             }
-            reads = {(leaves[n].slot, leaves[n].name): local[0] for n, local in found.items()}
+            reads = {(leaves[n].slot, leaves[n].name): each[0] for n, each in found.items()}
             whole = np.hstack([*reads.values()] or [np.zeros((len(rows), 1), int)])
             places, width = (
                 np.arange(whole.size).reshape(whole.shape),
@@ -128,10 +132,10 @@ class Stencil:
                     (rows - rows[0])[:, None] * size + whole, return_inverse=True
                 )
                 whole, width = keys % size, np.bincount(keys // size)
-            cuts = np.cumsum([local.shape[1] for local in reads.values()], dtype=int)[:-1]
+            cuts = np.cumsum([each.shape[1] for each in reads.values()], dtype=int)[:-1]
             within = dict(zip(reads, np.hsplit(places + blocks, cuts), strict=False))
-            for n, local in found.items():
-                entries[n] = rows, within[leaves[n].slot, leaves[n].name], *local
+            for n, each in found.items():
+                entries[n] = rows, within[leaves[n].slot, leaves[n].name], *each
             columns.append(whole.ravel())
             widths.append(width)
             blocks += whole.size

@@ -7,7 +7,7 @@ import numpy as np
 import sympy as sp
 import tensorflow as tf
 
-from .arrays import Tensor, as_number
+from .arrays import Array, Tensor, as_number
 
 # Points this far outside, in units of half an axis, are inside: float32 input rounds that much.
 ROUNDING = 1e-6
@@ -57,6 +57,10 @@ class Axis:
         offset = (unit + 1) * self.half_width
         library = tf if tf.is_tensor(unit) else np
         return self.low * library.exp(offset) if self.log else self.low + offset
+
+    def chart(self, values: Array) -> Array:
+        """The coordinate of splines: the values themselves, or on a log axis their logarithms."""
+        return np.log(np.maximum(values, 1e-300)) if self.log else values
 
     def slope(self, coordinate: sp.Symbol) -> sp.Expr:
         """The derivative of `to_unit`."""

@@ -49,6 +49,12 @@ class Spline(NamedTuple):
         """The function, with no further columns."""
         return self.with_columns(self.coefficients[..., :1])
 
+    def at(self, points: Sequence[Array], orders: Sequence[int], field: int) -> Array:
+        """`(points, columns)`: one derivative of one field. `points` has a vector for each axis."""
+        indices, factors = local(self.bases, points, orders)
+        flat = self.coefficients.reshape(-1, *self.coefficients.shape[-2:])
+        return np.vecmat(factors, flat[indices, field])
+
     def rms(self, column: int) -> Array:
         """Of each field, over the whole box."""
         own = weighted = self.coefficients[..., column]
@@ -79,6 +85,19 @@ class Spline(NamedTuple):
             first = taken(cells).astype(int)
             bases.insert(0, Basis(taken(cells + 1), first, polynomials, size, bool(periodic)))
         return cls(tuple(bases), taken(*(b.size for b in bases), form.fields, form.columns))
+
+
+def local(
+    bases: Sequence[Basis], points: Sequence[Array], orders: Sequence[int]
+) -> tuple[Array, Array]:
+    """As `Basis.local`, for the tensor product."""
+    indices, factors = np.zeros((1, 1), int), np.ones((1, 1))
+    for basis, at, order in zip(bases, points, orders, strict=True):
+        distinct, back = np.unique(at, return_inverse=True)
+        own, values = (array[back] for array in basis.local(distinct, order))
+        indices = (indices[..., None] * basis.size + own[:, None]).reshape(len(at), -1)
+        factors = (factors[..., None] * values[:, None]).reshape(len(at), -1)
+    return indices, factors
 
 
 def _header(packed: Array) -> list[list[int]]:

@@ -51,13 +51,28 @@ class Batch:
 
     def values(self, state: State) -> Tensor:
         """Every row, and zeros for the padding."""
+        if self._is_on_host(state):
+            return np.concatenate([self.slopes(state, i).values for i in range(len(self.blocks))])
         call = functools.partial(self.evaluator.traced, self.evaluator.values, state.layout)
         return replicas.joined(lambda i: call(state.vector, self.blocks[i]), len(self.blocks))
 
     def slopes(self, state: State, block: int) -> Slopes:
         """One block at a time, so that memory does not grow with points times weights."""
+        if self._is_on_host(state):
+            own = self.blocks[block]
+            found = self.evaluator.pointwise.on_spline(state, *self._unpadded(own))
+            weights, targets = (np.asarray(each)[: len(found.values)] for each in own[2:])
+            values = weights * (found.values - targets)
+            return Slopes(values, weights * found.jacobian, weights**2 * found.sensitivity)
         arguments = state.vector, self.blocks[block], tf.constant(state.columns, "int32")
         return self.evaluator.traced(self.evaluator.slopes, state.layout, *arguments)
+
+    def _is_on_host(self, state: State) -> bool:
+        return self.evaluator.compiled and state.layout.resizable and len(state.layout.parts) == 1
+
+    def _unpadded(self, block: Block) -> tuple[Array, Array]:
+        counts = np.asarray(block.counts)[:-1]
+        return np.asarray(block.points)[:, : counts.sum()], counts
 
     def linearize(self, state: State, count: int) -> Linearization:
         return DenseLinearization(functools.partial(self.slopes, state), len(self.blocks), count)
@@ -92,11 +107,8 @@ class Batch:
 
     def at_random_jets(self, scalars: Array, amplitudes: Array) -> Slopes:
         """As `Pointwise.at_random_jets`."""
-        call, found = self.evaluator.pointwise.at_random_jets, []
-        for block in self.blocks:
-            counts = np.asarray(block.counts)[:-1]
-            points = np.asarray(block.points)[:, : counts.sum()]
-            found.append(call(points, counts, scalars, amplitudes))
+        call = self.evaluator.pointwise.at_random_jets
+        found = [call(*self._unpadded(block), scalars, amplitudes) for block in self.blocks]
         return Slopes(*(np.concatenate(pieces, -2) for pieces in zip(*found, strict=True)))
 
     def losses(self, values: Tensor) -> dict[int, float]:

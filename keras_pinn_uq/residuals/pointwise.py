@@ -7,10 +7,13 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 import tensorflow as tf
 
+from ..analysis.statement import value_at
 from ..core.arrays import Array, Tensor
 from ..core.graphs import trace
+from ..core.spline import Spline
 from ..derivatives import Channel
 from .networks import internal_symbol
+from .state import State
 
 if TYPE_CHECKING:
     from .evaluator import Evaluator
@@ -81,6 +84,44 @@ class Pointwise:
             return tf.concat([*values, *slopes], 0)
 
         return trace(both, [tf.TensorSpec([None], "float64"), tf.TensorSpec([pieces], "int32")])
+
+    def on_spline(self, state: State, points: Array, counts: Array) -> Slopes:
+        """As `Evaluator.slopes`, for splines alone. It saves tracing their own graph."""
+        trial, ends, scalars = self.trial, np.cumsum([0, *counts]), state.scalars
+        spline, domain = Spline.unpacked(np.asarray(state.vector)), trial.domain
+        leaves, inputs = [leaf for leaf in self.leaves if counts[leaf.formula]], []
+        for index, slot, name, channel in leaves:
+            rows = points[:, ends[index] : ends[index + 1]].T
+            columns = np.zeros((len(rows), 1 + len(state.directions)))
+            if slot is None:
+                place = trial.parameters.index(name)
+                columns[:, [0, 1 + state.parameter_span.start + place]] = (
+                    scalars.parameters[place],
+                    1,
+                )
+            else:
+                sites = zip(self.evaluator.sites[slot][index], domain.axes.values(), strict=True)
+                at = [axis.chart(value_at(trial.problem, site, rows)) for site, axis in sites]
+                orders, field = (
+                    np.array([channel.count(a) for a in range(len(at))]),
+                    trial.fields.index(name),
+                )
+                found = spline.at(at, orders.tolist(), field) * np.prod(domain.scale**orders)
+                columns[:, : found.shape[1]] = found / scalars.sizes[field]
+            inputs.append(columns)
+        flat = np.concatenate([columns[:, 0] for columns in inputs])
+        values, slopes = self(points, counts, flat, np.concatenate(scalars[1:]))
+        jacobian, squares = (
+            np.zeros((n, ends[-1])) for n in (len(state.directions), len(trial.fields))
+        )
+        pieces = np.split(slopes, np.cumsum([len(columns) for columns in inputs])[:-1])
+        with np.errstate(all="ignore"):
+            for leaf, columns, piece in zip(leaves, inputs, pieces, strict=True):
+                span = slice(*ends[leaf.formula : leaf.formula + 2])
+                jacobian[:, span] += piece * columns[:, 1:].T
+                if leaf.slot:
+                    squares[trial.fields.index(leaf.name), span] += piece**2
+        return Slopes(values, jacobian, squares)
 
     @functools.cached_property
     def _signs(self) -> dict[Leaf, Array]:

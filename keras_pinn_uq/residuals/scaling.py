@@ -112,11 +112,16 @@ def _sizes(
     scalars = np.concatenate([parameters, offsets, sizes])
     sensitivity = _mean(batch.at_random_jets(scalars, np.ones(len(sizes))).sensitivity, -1)
 
+    @functools.cache
+    def squared_misfits(current: bytes, amplitudes: bytes) -> Array:
+        scalars = np.concatenate([parameters, offsets, np.frombuffer(current)])
+        values = batch.at_random_jets(scalars, np.frombuffer(amplitudes)).values
+        return _mean((values - targets[:, None]) ** 2, -1)
+
     def needed(column: np.integer, current: Array, amplitudes: Array) -> dict[int, float]:
         """By term, the size at which this field could cancel what the others leave."""
-        values = batch.at_random_jets(np.concatenate([parameters, offsets, current]), amplitudes)
         with np.errstate(all="ignore"):
-            ratios = _mean((values.values - targets[:, None]) ** 2, -1) / sensitivity[column]
+            ratios = squared_misfits(current.tobytes(), amplitudes.tobytes()) / sensitivity[column]
         found = {i: np.sqrt(_mean(r, 0)) * sizes[column] for i, r in batch.split(ratios).items()}
         rounding = 1e-7 * abs(offsets[column])
         return {i: size for i, size in found.items() if size > rounding}
