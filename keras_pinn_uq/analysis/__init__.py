@@ -5,6 +5,7 @@ with the same singularity, and material interfaces get their flux conditions. Na
 points of their own.
 """
 
+from .interfaces import interface_terms, is_interface
 from .narrow import Spots, find_clues, find_spots, is_opaque
 from .onsets import Clock
 from .plan import Plan, make_plan, plan_for_splines
@@ -18,6 +19,8 @@ __all__ = [
     "Spots",
     "find_clues",
     "find_spots",
+    "interface_terms",
+    "is_interface",
     "is_opaque",
     "make_plan",
     "plan_for_splines",

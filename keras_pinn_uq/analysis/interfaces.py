@@ -1,217 +1,270 @@
-"""Surfaces across which a coefficient or a source jumps."""
+"""The surfaces across which something jumps, and the terms that hold on them."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 import sympy as sp
-from sympy.core.relational import Relational
+import tensorflow as tf
+from sympy.core.function import AppliedUndef
 
-from ..core.arrays import Array
+from ..core.arrays import Array, naming
 from ..domains import Region
 from ..domains.contour import Contour
 from ..domains.regions import Planes
-from ..expressions import applied, atoms_of, lower, symbol
+from ..expressions import applied, atoms_of, evaluate, lower, symbol
+from ..expressions.lowering import STEPS, WithSteps, indicator
 from ..problem import Problem
-from ..problem.given import Table
+from ..problem.given_values import given_value
 from ..problem.problem import Term
-from .statement import equations, highest_order, orders_of, parts_of, value_at
+from .jumps import Crossing, Flux, Surface, steps_in
+from .levels import levels
+from .statement import equations, highest_order, orders_of
 from .steps import Line, coordinates_in, switches
 
 GAP = 1e-8  # between the two sides at which a flux is compared, in the domain's size
-PLANE_GAP = 1e-12  # the same for splines, in the coordinate's size
-THIN = 0.01  # of a layer or a pulse, in the domain's size
-_JUMPING = sp.Mod, sp.floor, sp.ceiling, sp.sign, sp.Heaviside
-_KINKED = sp.Abs, sp.Min, sp.Max, sp.Piecewise
-MOST_BRANCHES = 256
+PLANE_GAP = 1e-12  # the same across an axis, in the coordinate's size
+TRIALS = 256
 
 
-def kinks(problem: Problem) -> tuple[list[sp.Expr], list[Term]]:
-    """Inputs that let the right derivative jump at each interface, and the flux conditions.
+def is_interface(term: Term) -> bool:
+    return isinstance(term.region, Planes | Contour)
 
-    Where only a source jumps, an equation of order m has a jump in the m-th derivative. Where the
-    leading coefficient k does, the first derivative jumps so that k du/dn does not.
-    """
-    features: dict[tuple[sp.Expr, int], sp.Expr] = {}
+
+def interface_terms(problem: Problem) -> list[Term]:
+    """For each surface on which an equation is singular, the jumps of its fluxes."""
+    forms = {t.name: t.with_steps for t, _, _ in equations(problem, inner=True) if t.with_steps}
+    found: dict[sp.Expr, dict[sp.Expr, Array]] = {}
+    for name, form in forms.items():
+        with naming(f"Term '{name}'"):
+            for step in dict.fromkeys([*steps_in(problem, form), *form.switched]):
+                for level, places in _surfaces(problem, form, step):
+                    found.setdefault(level, {})[step] = places
     terms: list[Term] = []
-    for term, expression, region in equations(problem, inner=True):
-        for level in levels(problem, expression, region):
-            named = {s.name for s in level.free_symbols}
-            across = named & set(problem.domain.axes)
-            # A level that jumps itself would pass its jumps on to the solution.
-            if across != named or level.has(*_JUMPING):
-                if _leading(problem, expression, across, level):
-                    raise ValueError(
-                        f"Term '{term.name}': an interface's place cannot be unknown, nor be given "
-                        "through Mod, floor or another step. State each one, such as x < 0.4."
-                    )
-                continue
-            contour = Contour(problem.domain, level)
-            if not contour.found:
-                continue
-            order = highest_order(problem, across)
-            if leading := _leading(problem, expression, across, level):
-                order = max(sum(atom.orders) for atom in leading)
-                widths = dict(zip(problem.domain.axes, contour.widths(), strict=True))
-                gap = GAP * float(max(widths[name] for name in across))
-                fluxes = _flux_jumps(problem, leading, level, gap, order)
-                for number, flux in enumerate(fluxes, start=1 + len(terms)):
-                    name = f"{term.name} (interface {number})"
-                    terms.append(Term(name, problem.formula(lower(flux)), None, contour))
-                order -= len(fluxes)
-            if (level, order) not in features:
-                others = [other for other, power in features if power == order]
-                features[level, order] = ramp(problem, level, order, others)
-    return list(features.values()), terms
-
-
-def plane_fluxes(problem: Problem) -> list[Term]:
-    """The flux conditions wherever a leading coefficient jumps along an axis of a box."""
-    terms: list[Term] = []
-    for name, axis in problem.domain.axes.items():
-        found = {t: _highest(problem, e, {name}) for t, e, _ in equations(problem, inner=True)}
-        found, coordinate = {term: own for term, own in found.items() if own}, symbol(name)
-        gap = PLANE_GAP * (coordinate if axis.log else max(abs(axis.low), abs(axis.high)))
-        places = [_jumps(problem, term, name, gap, [*own.values()]) for term, own in found.items()]
-        if not (planes := Line(problem, name, {}).distinct(np.concatenate([[], *places]))).size:
-            continue
-        for term, leading in found.items():
-            order = max(sum(atom.orders) for atom in leading)
-            for flux in _flux_jumps(problem, leading, coordinate, gap, order):
-                region, label = Planes(problem.domain, name, planes), f"interface {1 + len(terms)}"
-                terms.append(
-                    Term(f"{term.name} ({label})", problem.formula(lower(flux)), None, region)
-                )
+    for level, steps in found.items():
+        fluxes = Crossing(problem, forms, Surface(level, list(steps))).fluxes()
+        region: Region = Contour(problem.domain, level)
+        if fluxes and level.is_Symbol:
+            places = Line(problem, level.name, {}).distinct(np.concatenate([*steps.values()]))
+            region = Planes(problem.domain, level.name, places)
+        for flux in fluxes:
+            terms.append(_jump(problem, flux, region, 1 + len(terms)))
     return terms
 
 
-def _jumps(problem: Problem, term: Term, name: str, gap: sp.Expr, forms: list[sp.Expr]) -> Array:
-    """The steps along an axis at which one of these coefficients is not continuous."""
-    found = [
-        level for level, _ in switches(problem, forms) if name in coordinates_in(problem, level)
-    ]
-    if any({free.name for free in level.free_symbols} != {name} for level in found):
-        raise ValueError(
-            f"Term '{term.name}': an interface's place cannot be unknown, and splines need it to "
-            "lie across one axis, such as x < 0.4."
-        )
-    if not found:
-        return np.zeros(0)
-    rng, starts = (
-        np.random.default_rng(0),
-        {n: problem.unknowns[n].start for n in problem.parameters},
-    )
-    steps, kept = Line(problem, name, starts).steps(forms), False
-    for point in problem.domain.sample(16, rng):
-        # Parameters that start alike would hide a jump from one to the other.
-        others = {
-            n: start * rng.uniform(1, 1.1) + 1e-9 * rng.random() for n, start in starts.items()
-        }
-        line = Line(problem, name, others | dict(zip(problem.domain.names, point, strict=True)))
-        near = line.values(sp.sympify(gap), steps)
-        for form in forms:
-            fields = {a: rng.uniform(0.5, 1) for a in atoms_of(form) if a.name in problem.fields}
-            sides = line.values(form.xreplace(fields), steps + np.outer([-2, -1, 1, 2], near))
-            before, jump, after = np.abs(np.diff(sides, axis=0))
-            kept |= jump > 10 * (before + after) + 1e-13 * np.abs(sides[1])
-    return steps[kept]
-
-
-def ramp(problem: Problem, level: sp.Expr, power: int, others: Sequence[sp.Expr] = ()) -> sp.Expr:
-    """Zero where `level` is negative, and rising from there as its `power` to about 1.
-
-    Close beside one of the `others` it would be all but the same input, and the solution would
-    need huge weights. It is then their difference, magnified.
-    """
-    values = value_at(problem, level, problem.domain.sample(1024, np.random.default_rng(0)))
-    size = float(max(np.nanmax(values), 0.1 * np.nanmax(np.abs(values))))
-
-    def rising(start: sp.Expr) -> sp.Expr:
-        return sp.Piecewise(((start / size) ** power, start > 0), (0, True))
-
-    gaps = [gap for gap in (other - level for other in others) if gap.is_number]
-    gap = min(gaps, key=abs, default=size)
-    if 0 < abs(gap) < THIN * size:
-        return (rising(level + gap) - rising(level)) * (size / gap)
-    return rising(level)
-
-
-def levels(problem: Problem, expression: sp.Expr, region: Region | None = None) -> list[sp.Expr]:
-    """Expressions in coordinates and parameters that are zero where something may jump."""
-    parts = [expression, *parts_of(region, sp.Basic)]
-    found = [r.lhs - r.rhs for part in parts for r in part.atoms(Relational)]
-    found += [step.args[0] for step in expression.atoms(sp.Heaviside, sp.sign)]
-    for atom in atoms_of(expression):
-        if isinstance(table := problem.given.get(atom.name), Table):
-            found += [atom.args[0] - float(point) for point in table.jumps()[:100]]
-    coordinates = set(map(symbol, problem.domain.axes))
-    found = [f for f in found if not atoms_of(f) and f.free_symbols & coordinates]
-    found = [b for f in found for b in _branches(f) if b.free_symbols & coordinates]
-    oriented = {lower(-f if f.could_extract_minus_sign() else f) for f in map(sp.expand, found)}
-    return sorted(oriented, key=sp.default_sort_key)
-
-
-def _branches(level: sp.Expr) -> set[sp.Expr]:
-    """Smooth expressions, one of which is zero wherever `level` is: |x| - 1 has two."""
-    smooth, pending, budget = set(), [level], 2 * MOST_BRANCHES
-    while pending:
-        level = pending.pop()
-        nodes = sp.preorder_traversal(level)
-        kink = next((n for n in nodes if isinstance(n, _KINKED)), None)
-        if kink is None:
-            smooth.add(level)
-        elif isinstance(kink, sp.Abs):
-            pending += [level.xreplace({kink: side * kink.args[0]}) for side in (1, -1)]
-        else:
-            choices = [a.expr if isinstance(kink, sp.Piecewise) else a for a in kink.args]
-            pending += [level.xreplace({kink: choice}) for choice in choices]
-        budget -= 1
-        if not budget:
-            raise ValueError(
-                f"A condition has more than {MOST_BRANCHES} cases of Abs, Min, Max and Piecewise."
+def continuity_terms(problem: Problem, terms: Sequence[Term]) -> list[Term]:
+    """A network's kink is there for all of its fields. These keep it from those that have none."""
+    found: list[Term] = []
+    for region in dict.fromkeys(term.region for term in terms):
+        if not isinstance(region, Planes):
+            continue
+        own = [term for term in terms if term.region == region]
+        free = [lowest_free_orders(problem, term, {region.name}) for term in own]
+        power = min(order for orders in free for order in orders.values())
+        for field, coordinates in problem.fields.items():
+            end = min(
+                (orders[field] for orders in free if field in orders),
+                default=highest_order(problem, {region.name}, field),
             )
-    return smooth
-
-
-def _leading(
-    problem: Problem, expression: sp.Expr, across: set[str], level: sp.Expr
-) -> dict[sp.Expr, sp.Expr]:
-    """The highest derivatives across `level` and their coefficients, if one of those jumps."""
-    leading = _highest(problem, expression, across)
-    return leading if any(level in levels(problem, c) for c in leading.values()) else {}
-
-
-def _highest(problem: Problem, expression: sp.Expr, across: set[str]) -> dict[sp.Expr, sp.Expr]:
-    """Those derivatives and their coefficients, if they are of order 2 or more."""
-    orders = {
-        a: sum(orders_of(problem, a).get(name, 0) for name in across) for a in atoms_of(expression)
-    }
-    highest = max(orders.values(), default=0)
-    return {a: expression.diff(a) for a, order in orders.items() if order == highest > 1}
-
-
-def _flux_jumps(
-    problem: Problem, leading: dict[sp.Expr, sp.Expr], level: sp.Expr, gap: sp.Expr, order: int
-) -> list[sp.Expr]:
-    """The jumps of each flux that must be continuous: one for heat, two for a beam."""
-    coordinates = [symbol(name) for name in problem.domain.axes]
-    gradient = [level.diff(c) for c in coordinates]
-    norm = sp.sqrt(sum(g**2 for g in gradient))
-    normal = {c.name: g / norm for c, g in zip(coordinates, gradient, strict=True)}
-    fluxes = []
-    for _ in range(order // 2):
-        reduced: dict[sp.Expr, sp.Expr] = {}
-        for atom, coefficient in leading.items():
-            orders = orders_of(problem, atom)
-            for name in (name for name, count in orders.items() if count):
-                lower_atom = applied(
-                    atom.name, atom.args, [k - (n == name) for n, k in orders.items()]
+            for order in range(power, end):
+                atom = applied(
+                    field,
+                    problem.field(field).args,
+                    [order * (c == region.name) for c in coordinates],
                 )
-                share = coefficient * normal[name] * orders[name] / sum(orders.values())
-                reduced[lower_atom] = reduced.get(lower_atom, 0) + share
-        leading, flux = reduced, sp.Add(*(c * atom for atom, c in reduced.items()))
-        ahead, behind = (
-            flux.xreplace({c: c + side * gap * normal[c.name] for c in coordinates})
-            for side in (1, -1)
+                found.append(
+                    _jump(problem, Flux(field, atom, {atom}), region, 1 + len(terms) + len(found))
+                )
+    return found
+
+
+def lowest_free_orders(problem: Problem, term: Term, across: set[str]) -> dict[str, int]:
+    """By field, the derivative that an interface term lets jump: its highest on both sides."""
+    found: dict[str, int] = {}
+    for atom in term.formula.atoms:
+        if atom.name in problem.fields and atom.args != problem.field(atom.name).args:
+            order = sum(orders_of(problem, atom).get(name, 0) for name in across)
+            found[atom.name] = max(found.get(atom.name, 0), order)
+    return found
+
+
+def _jump(problem: Problem, flux: Flux, region: Region, number: int) -> Term:
+    if isinstance(region, Planes):
+        shifts = {symbol(region.name): _plane_gap(problem, region.name)}
+    else:
+        assert isinstance(region, Contour)
+        slopes = {c: region.level.diff(c) for c in map(symbol, problem.domain.axes)}
+        gap = GAP * float(
+            max(w for w, s in zip(region.widths(), slopes.values(), strict=True) if s != 0)
         )
-        fluxes.append(ahead - behind)
-    return fluxes
+        shifts = {
+            c: gap * s / sp.sqrt(sum(g**2 for g in slopes.values())) for c, s in slopes.items()
+        }
+    # What is continuous is read on the surface itself.
+    kept = {
+        a: a for a in atoms_of(flux.expression) if a.name in problem.fields and a not in flux.free
+    }
+    ahead, behind = (
+        flux.expression.xreplace(kept | {c: c + side * shift for c, shift in shifts.items()})
+        for side in (1, -1)
+    )
+    with naming(f"Term '{flux.term}'"):
+        return Term(
+            f"{flux.term} (interface {number})",
+            problem.formula(lower(ahead - behind)),
+            None,
+            region,
+        )
+
+
+def _plane_gap(problem: Problem, name: str) -> sp.Expr:
+    axis = problem.domain.axes[name]
+    return PLANE_GAP * (symbol(name) if axis.log else sp.Float(max(-axis.low, axis.high)))
+
+
+def _surfaces(problem: Problem, form: WithSteps, step: sp.Expr) -> Iterator[tuple[sp.Expr, Array]]:
+    """Those on which a step matters: each one's level, and if that is a coordinate, its places."""
+    derived, leading = _roles(problem, form, step)
+    derived |= step in form.switched
+    if any(atom.name in problem.fields for atom in atoms_of(step)):
+        if (derived or max(leading.values(), default=0) > 1) and _jumps_somewhere(problem, step):
+            raise ValueError(
+                "a step that the solution itself places is differentiated, or multiplies a second "
+                "derivative. Give it a width, as with tanh."
+            )
+        return
+    known = [
+        level
+        for level, _ in switches(problem, [step])
+        if derived or coordinates_in(problem, level) & {*leading}
+    ]
+    if any(
+        level.has(*map(symbol, problem.parameters)) and coordinates_in(problem, level)
+        for level in known
+    ):
+        raise ValueError("the place of an interface or an impulse cannot be unknown.")
+    impulse = any(delta.args[0] == step.args[0] for delta in form.expression.atoms(sp.DiracDelta))
+    if impulse and step.args[0].has(*STEPS):
+        raise ValueError("the argument of DiracDelta must be smooth. Add one for each impulse.")
+    for name in problem.domain.axes:
+        if any(coordinates_in(problem, level) == {name} for level in known):
+            if impulse and coordinates_in(problem, step) == {name}:
+                _refuse_grazing(problem, name, step.args[0])
+            if (places := _places(problem, name, step)).size:
+                yield symbol(name), places
+    if any(len(coordinates_in(problem, level)) > 1 for level in known):
+        for level in levels(problem, step):
+            if len(coordinates_in(problem, level)) > 1 and level.has(*STEPS):
+                raise ValueError(
+                    "a slanted interface cannot be given through Mod, floor or another step."
+                )
+            if len(coordinates_in(problem, level)) > 1 and Contour(problem.domain, level).found:
+                yield from [(level, np.zeros(0))] * _jumps_somewhere(problem, step)
+            elif impulse and _jumps_somewhere(problem, step):
+                raise ValueError("the line of its DiracDelta could not be traced.")
+
+
+def _roles(problem: Problem, form: WithSteps, step: sp.Expr) -> tuple[bool, dict[str, int]]:
+    """Whether it is differentiated; and the order of each highest derivative that it multiplies."""
+
+    def is_own(node: sp.Basic) -> bool:
+        return isinstance(node, sp.Expr) and [
+            *steps_in(problem, form._replace(expression=node))
+        ] == [step]
+
+    nodes = form.expression.atoms(AppliedUndef, sp.DiracDelta)
+    derived = any(
+        is_own(n)
+        and (isinstance(n, sp.DiracDelta) or (any(n.orders) and n.name not in problem.fields))
+        for n in nodes
+    )
+    leading: dict[str, int] = {}
+    for atom in (a for a in atoms_of(form.expression) if a.name in problem.fields):
+        for name, order in orders_of(problem, atom).items():
+            if order and order == highest_order(problem, {name}, atom.name):
+                coefficient = form._replace(expression=form.expression.diff(atom))
+                found = [*steps_in(problem, coefficient)]
+                pieces = (own for own in found if isinstance(own, sp.Piecewise))
+                if step in found + [indicator(p, n) for p in pieces for n in range(len(p.args))]:
+                    leading[name] = order
+    return derived, leading
+
+
+def _refuse_grazing(problem: Problem, name: str, level: sp.Expr) -> None:
+    line = Line(problem, name, {})
+    values = line.values(level, line.grid)
+    nil = np.abs(values) <= 1e-8 * np.abs(values).max()
+    if nil[[0, -1]].any() or (nil[1:-1] & (values[:-2] * values[2:] > 0)).any():
+        raise ValueError(
+            f"it has an impulse at an end of '{name}', or where the argument of DiracDelta only "
+            "touches zero. At an end, put its effect into the condition there."
+        )
+
+
+def _places(problem: Problem, name: str, step: sp.Expr) -> Array:
+    """The steps along an axis at which it is not continuous."""
+    rng, steps = np.random.default_rng(0), Line(problem, name, {}).steps([step])
+    kept = np.zeros(len(steps), bool)
+    count = 64 if len(step.free_symbols) > 1 else 1
+    for point in problem.domain.sample(count, rng):
+        line = Line(
+            problem,
+            name,
+            _generic(problem, rng) | dict(zip(problem.domain.names, point, strict=True)),
+        )
+        near = line.values(_plane_gap(problem, name), steps)
+        kept |= _is_jump(line.values(step, steps + np.outer([-2, -1, 1, 2], near)))
+    # Between the points that were tried, a small inclusion may jump too.
+    patchy = len(coordinates_in(problem, step)) > 1 and (np.any(kept) or _is_flat(step))
+    return steps[kept | patchy]
+
+
+def _is_flat(step: sp.Expr) -> bool:
+    return not isinstance(step, sp.Piecewise) or all(pair.expr.is_number for pair in step.args)
+
+
+def _generic(problem: Problem, rng: np.random.Generator) -> dict[str, float]:
+    """Parameters that start alike would hide a jump from one to the other."""
+    starts = {name: problem.unknowns[name].start for name in problem.parameters}
+    return {n: start * rng.uniform(1, 1.1) + 1e-9 * rng.random() for n, start in starts.items()}
+
+
+def _is_jump(sides: Array) -> Array:
+    """From values at two points on either side."""
+    before, jump, after = np.abs(np.diff(sides, axis=0))
+    return jump > 10 * (before + after) + 1e-13 * np.abs(sides[1])
+
+
+def _jumps_somewhere(problem: Problem, step: sp.Expr) -> bool:
+    """Unless it is a Piecewise whose branches meet, as bisection between random values shows."""
+    if _is_flat(step):
+        return True
+    rng, fields = np.random.default_rng(0), [a for a in atoms_of(step) if a.name in problem.fields]
+    points = problem.domain.sample(2 * TRIALS, rng).T
+    sizes = rng.choice([-1, 1], (len(fields), 2 * TRIALS)) * 10 ** rng.uniform(
+        -6, 8, (len(fields), 2 * TRIALS)
+    )
+    keys, ends = (
+        [*map(symbol, problem.domain.axes), *fields],
+        np.split(np.vstack([points, sizes]), 2, 1),
+    )
+    parameters: Mapping = {
+        symbol(n): tf.constant(v, "float64") for n, v in _generic(problem, rng).items()
+    }
+    branch = sp.Piecewise(*((number, pair.cond) for number, pair in enumerate(step.args)))
+
+    def at(expression: sp.Expr, values: Array) -> Array:
+        known = {**parameters, **dict(zip(keys, tf.constant(values), strict=True))}
+        for atom in (atom for atom in atoms_of(step) if atom not in known):
+            known[atom] = given_value(problem, atom, known, [known[keys[0]]])
+        return np.broadcast_to(evaluate(expression, known), TRIALS)
+
+    low, high = ends
+    first = at(branch, low)
+    crossed = first != at(branch, high)
+    for _ in range(80):
+        stays = at(branch, middle := (low + high) / 2) == first
+        low, high = np.where(stays, middle, low), np.where(stays, high, middle)
+    near = 1e-9 * np.sign(ends[1] - ends[0]) * np.abs(low) + (high - low)
+    return bool(
+        (crossed & _is_jump(np.array([at(step, low + k * near) for k in (-2, -1, 1, 2)]))).any()
+    )

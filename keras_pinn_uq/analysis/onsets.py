@@ -11,7 +11,7 @@ from ..expressions import evaluate, lower, symbol
 from ..expressions.lowering import piecewise_derivative
 from ..problem import Problem
 from ..problem.given_values import given_value
-from .interfaces import levels
+from .levels import levels
 from .statement import at_points, equations, highest_order, orders_of, prescribed
 
 EARLIEST = 1e-4  # the share of the remaining time from which a layer's growth is resolved

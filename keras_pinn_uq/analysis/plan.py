@@ -7,7 +7,7 @@ import sympy as sp
 from ..expressions import lower
 from ..problem import Problem
 from ..problem.problem import Term
-from . import corners, holes, interfaces, onsets
+from . import corners, holes, interfaces, kinks, onsets
 
 MOST_FEATURES = 32
 
@@ -23,16 +23,13 @@ class Plan:
 
 def plan_for_splines(problem: Problem) -> Plan:
     """Their knots follow all the rest."""
-    exact = {name: lower(part) for name, part in corners.jump_terms(problem).items()}
-    return Plan(exact, terms=interfaces.plane_fluxes(problem))
+    return Plan({name: lower(part) for name, part in corners.jump_terms(problem).items()})
 
 
 def make_plan(problem: Problem) -> Plan:
-    features, terms = interfaces.kinks(problem)
-    if len(features) > MOST_FEATURES:
-        if terms:
-            raise ValueError(f"The problem has more than {MOST_FEATURES} material interfaces.")
-        features = []  # so many steps are a rough signal, which the network follows as it can
+    """For a network. The problem has its interface terms already."""
+    own = [term for term in problem.terms.values() if interfaces.is_interface(term)]
+    features, terms = kinks.kinks(problem, own), interfaces.continuity_terms(problem, own)
     clock = onsets.find_clock(problem)
     features += clock.features() if clock else []
     exact = {name: lower(part) for name, part in corners.jump_terms(problem).items()}

@@ -10,6 +10,7 @@ from scipy import optimize
 
 from ..core.arrays import Array
 from ..domains import Box
+from ..domains.contour import Contour
 from ..domains.patches import Dot, Patch
 from ..domains.regions import Planes
 from ..problem import Problem
@@ -145,14 +146,15 @@ class Scheme:
     def _direction(self, axis: int) -> int:
         """Not 0 if all conditions along the axis are at one end, and nothing looks ahead."""
         name, own = self.names[axis], self.axes[axis]
-        ends = {face.fixed[axis] for face in self.faces if axis in face.fixed}
+        faces = [face for face in self.faces if not face.is_interface]
+        ends = {face.fixed[axis] for face in faces if axis in face.fixed}
         sign = 1 if ends == {own.low} else -1 if ends == {own.high} else 0
         shared = all(name in self.problem.fields[field] for field in self.fields)
         if own.periodic or not (sign and shared and self.orders[axis].any()):
             return 0
         if self.surplus and self.surplus[axis] < 0:
             return 0
-        for face in self.faces:
+        for face in faces:
             points = self._on(face)
             for other in range(len(self.axes)):
                 for site in self.sites([face.term], other):
@@ -176,6 +178,8 @@ class Scheme:
         """Why splines cannot solve it."""
         if not isinstance(self.problem.domain, Box):
             return "its domain is not a Box"
+        if any(isinstance(term.region, Contour) for term in self.terms):
+            return "an interface or an impulse does not lie across one axis"
         if not self.fields or all(face.fixed for face in self.faces):
             return "it has no equation to solve inside the domain"
         if len(self.space) > 2:

@@ -146,7 +146,8 @@ class FieldControl(Control):
         return Newton(accuracy, noise, *known, ignored=self.ignored, ranges=ranges)
 
     def judge_start(self, slab: Slab, found: Outcome) -> list[Array] | None:
-        self.low, self.high = ends = indicators.variations(slab, found.point.coefficients)
+        ends = indicators.variations(slab, found.point.coefficients)
+        self.low, self.high = ends = self._range(slab, found) if self.done else ends
         scales = indicators.spreads(*ends, self.setting.sizes, self.tolerance)
         error, marks = indicators.cell_marks(slab, found, scales, self.tolerance, MOST_LENIENCY)
         return marks if error > 1 else None

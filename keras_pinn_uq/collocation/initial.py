@@ -6,7 +6,7 @@ from ..core.arrays import Array
 from ..residuals import State
 from .mesh import Mesh
 from .newton import Newton, Outcome
-from .slab import Factor, Point, Slab
+from .slab import Factor, Past, Point, Slab
 from .solution import Cause, Stopped
 from .stencil import Stencil
 from .window import Window
@@ -23,8 +23,12 @@ def solve_start(
     orders = scheme.orders[scheme.time[0]]
     guess = np.zeros((mesh.starts[-1], columns, first.rule.size))
     guess[:, 0, 0] = setting.offsets[mesh.owners]
-    conditions = [face for face in scheme.faces if scheme.time[0] in face.fixed]
-    attempts = [(conditions, 0)] + [(scheme.faces, 1)] * (not mesh.axes)
+    conditions = [
+        face for face in scheme.faces if scheme.time[0] in face.fixed and not face.is_interface
+    ]
+    attempts = [(conditions, 0)] + [
+        ([face for face in scheme.faces if not face.is_interface], 1)
+    ] * (not mesh.axes)
     for faces, further in attempts:
         rule = first.rule.at_start(int(orders.max()) + further)
         slab = Slab(Stencil(mesh, faces), Window(rule, first.start, first.end), like, tangents)
@@ -41,6 +45,19 @@ def solve_start(
         if not _leaves_open(found.factor, needed) and (orders.all() or faces is attempts[-1][0]):
             return slab, found
     raise Stopped(Cause.NO_START)
+
+
+def solve_impulse(
+    stencil: Stencil, window: Window, before: Point, like: State, newton: Newton, past: Past
+) -> tuple[Slab, Outcome]:
+    """The start after a jump in time. `before` has the derivatives up to then."""
+    start = Window(window.rule.at_start(window.rule.order), window.start, window.end)
+    slab = Slab(stencil, start, like, len(before.outer), past)
+    found = newton.solve(slab, before._replace(coefficients=start.continued(before.coefficients)))
+    if not found.converged:
+        slab.check(found.linear)
+        raise Stopped(Cause.NO_SOLUTION)
+    return slab, found
 
 
 def _leaves_open(factor: Factor, needed: Array) -> bool:

@@ -6,15 +6,16 @@ from dataclasses import replace
 
 import numpy as np
 
+from ..analysis.scheme import Face
 from ..core.arrays import Array
 from ..core.basis import halved
 from ..core.spline import Spline
 from ..residuals import State
 from .control import FieldControl, OrdinaryControl
 from .history import Guide, History
-from .initial import solve_start
+from .initial import solve_impulse, solve_start
 from .mesh import Mesh, narrowest
-from .newton import PATIENT, Outcome, defects
+from .newton import PATIENT, Newton, Outcome, defects
 from .slab import ROUNDING, Factor, Point, Slab
 from .solution import MOST_WEIGHTS, MOST_WINDOWS, Cause, Failure, Solution, Stopped
 from .stencil import Stencil
@@ -52,6 +53,11 @@ class March:
         stops = np.union1d(stops, halved(guide.bases[axis].breaks)) if guide else stops
         self.stops, self.guide = np.unique(sign * stops), guide and Guide(guide, mesh, self.rule)
         self.longest = float(np.ptp(self.stops)) / (16 if setting.may_hide_features(axis) else 4)
+        self.impulses: dict[float, list[Face]] = {}  # by the stop at which they act
+        for face in setting.scheme.faces:
+            if face.is_interface and axis in face.fixed:
+                gaps = np.abs(self.stops - sign * setting.chart(axis, np.array(face.fixed[axis])))
+                self.impulses.setdefault(float(self.stops[gaps.argmin()]), []).append(face)
         self.history = History(self.rule, float(self.stops[0]))
         self.rounding = int(ordinary)  # columns that follow its effect
         self.columns = 1 + len(self.outer) + self.rounding
@@ -147,11 +153,12 @@ class March:
             else:
                 own = window.derivatives(found.point.coefficients, at_end=False)
                 self.derivatives, self.defects = own * self.carried, defects(start, found)
+        derivatives = self._after_impulse(window, replace(newton, **PATIENT))
         past = functools.partial(self.history.at, self.mesh) if self.history.windows else None
         slab = Slab(self.stencil, window, self.like, tangents, past)
         if self.rounding:
             slab.rounding = self.rng.standard_normal((len(self.stencil.points), 1))
-        starts = [window.continued(self.derivatives)]
+        starts = [window.continued(derivatives)]
         if self.guide:
             guess = self.guide.guess(self.mesh, window)
             guess *= np.arange(guess.shape[1]) <= self.control.degrees[self.mesh.owners, None]
@@ -165,6 +172,20 @@ class March:
                 break
         self.factor = found.factor
         return slab, found
+
+    def _after_impulse(self, window: Window, newton: Newton) -> Array:
+        """The derivatives from which the window starts."""
+        assert self.derivatives is not None
+        if window.start not in self.impulses:
+            return self.derivatives
+        stencil = Stencil(self.mesh, self.impulses[window.start])
+        past = functools.partial(self.history.at, self.mesh)
+        before = Point(self.derivatives, self.outer)
+        slab, found = solve_impulse(stencil, window, before, self.like, newton, past)
+        if marks := self.control.judge_start(slab, found):
+            self._refine(marks)
+            return self._after_impulse(window, newton)
+        return window.derivatives(found.point.coefficients, at_end=False) * self.carried
 
     def _accept(self, slab: Slab, found: Outcome) -> None:
         coefficients, done = found.point.coefficients, len(self.history.windows)

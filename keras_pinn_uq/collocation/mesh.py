@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy import ndimage
 
+from ..analysis.interfaces import lowest_free_orders
 from ..core.arrays import Array
 from ..core.basis import Basis, b_splines, gauss, halved, legendre
 from .setting import Knots, Setting, is_among
@@ -101,8 +102,10 @@ class Mesh:
                     at = np.abs(
                         breaks - self.setting.chart(axis, np.array(face.fixed[axis]))
                     ).argmin()
-                    orders = scheme.orders_in(face.term, axis)
-                    lowest[orders >= 0, at] = np.minimum(lowest[:, at], orders)[orders >= 0]
+                    free = lowest_free_orders(scheme.problem, face.term, {scheme.names[axis]})
+                    lowest[:, at] = np.minimum(
+                        lowest[:, at], [free.get(f, 99) for f in scheme.fields]
+                    )
             found.append(degrees + 1 - lowest)
         return found
 

@@ -75,7 +75,7 @@ class Slab:
         own, self.tables = setting.axes[axis], []
         points[axis] = setting.physical(axis, sign * window.times())
         if rule.initial:
-            points[axis] = own.low if sign > 0 else own.high
+            points[axis] = next(face.fixed[axis] for face, _ in stencil.faces if axis in face.fixed)
         for number, (site, order, _) in enumerate(stencil.kinds):
             table, factor = rule.at_nodes[order], (sign * own.half_width) ** order
             if site is not None:
@@ -83,7 +83,8 @@ class Slab:
                 times = sign * setting.chart(axis, at)
                 s = (times - window.start) / window.half - 1
                 earlier = (s < -1) & (past is not None)
-                table = rule.values(np.maximum(s, -1), order) * ~earlier[:, None]
+                s = s.clip(-1, -1 if rule.initial else None)
+                table = rule.values(s, order) * ~earlier[:, None]
                 if past is not None and earlier.any():
                     self.history[number] = past(times, order) * (earlier * factor)
                 if (before := np.abs(own.to_unit(at)) > 1 + 1e-9).any():
@@ -215,6 +216,8 @@ class Factor:
             t @ rule.unknown(k.field_order) for t, k in zip(slab.tables, stencil.kinds, strict=True)
         ]
         slopes = linear.slopes * scales[stencil.fields, None]
+        if rule.initial and slab.past:  # at an impulse, only what is read on both sides may jump
+            slopes *= stencil.moved[:, None]
         slopes = (stencil.to_blocks @ slopes).reshape(-1, len(unknown), count)
         blocks = np.ascontiguousarray(
             (slopes.transpose(2, 0, 1) @ np.stack(unknown, 1)).transpose(1, 0, 2)

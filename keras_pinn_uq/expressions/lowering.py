@@ -1,6 +1,7 @@
 """Users' SymPy in canonical form: symbols matched by name, and each derivative as one atom."""
 
 import math
+from collections.abc import Mapping
 from typing import NamedTuple
 
 import sympy as sp
@@ -11,6 +12,8 @@ from ..core.arrays import refuse_variables
 from .atoms import MAX_DEPTH, MAX_NODES, applied, symbol
 from .operations import OPERATIONS, is_constant
 from .tree import from_tree, to_tree
+
+STEPS = sp.Piecewise, sp.floor, sp.ceiling, sp.Mod
 
 
 class Lowered(NamedTuple):
@@ -46,36 +49,87 @@ def as_expression(value: sp.Basic | float) -> sp.Basic:
     raise TypeError(f"expected one number or SymPy expression. Received: {value!r}")
 
 
-def lower(value: sp.Basic | float | Lowered) -> sp.Basic:
-    """Return the canonical form of an expression, or refuse one that we cannot evaluate."""
-    if isinstance(value, Lowered):
-        return value.expression
+class WithSteps(NamedTuple):
+    """A canonical expression that keeps its deltas.
+
+    A step that is differentiated stands as a function, whose name is a key of `steps`.
+    """
+
+    expression: sp.Basic
+    steps: Mapping[str, sp.Expr]
+    switched: tuple[sp.Expr, ...] = ()  # each differentiated Piecewise whose conditions read fields
+
+    def regular(self, part: sp.Basic) -> sp.Basic:
+        """As it is between the steps."""
+
+        def restored(atom: sp.Expr) -> sp.Expr:
+            step = self.steps[atom.name]
+            coordinates = sorted(step.free_symbols, key=sp.default_sort_key)
+            found = piecewise_derivative(step, *zip(coordinates, atom.orders, strict=True))
+            return _fold_derivatives(found.xreplace(dict(zip(coordinates, atom.args, strict=True))))
+
+        changes = {a: restored(a) for a in part.atoms(AppliedUndef) if a.name in self.steps}
+        return part.xreplace(dict.fromkeys(part.atoms(sp.DiracDelta), sp.S.Zero) | changes)
+
+
+def with_steps(value: sp.Basic | float) -> WithSteps:
     expression = as_expression(value)
     check_size(expression)
     if expression.has(sp.Integral):
         raise ValueError("integrals are not supported; differentiate, or add a field for it.")
-    _refuse_derivatives_of_steps(expression)
     # Real symbols and functions keep SymPy from splitting |x| into complex parts.
     expression = expression.xreplace({s: symbol(s.name) for s in expression.free_symbols})
     expression = expression.replace(
         lambda node: isinstance(node, AppliedUndef) and not hasattr(node, "orders"),
         lambda node: sp.Function(node.name, real=True)(*node.args),
     )
-    lowered = _without_interface_deltas(_fold_derivatives(expression.doit()))
+    names: dict[sp.Expr, str] = {}
+
+    def protected(node: sp.Basic) -> sp.Basic:
+        """SymPy would differentiate these as if they had no jumps, or not at all."""
+        if not node.has(*STEPS):
+            return node
+        if isinstance(node, (*STEPS, sp.Heaviside, sp.sign)) and not node.has(AppliedUndef):
+            name = names.setdefault(node, f"step {len(names)}")
+            return sp.Function(name, real=True)(*sorted(node.free_symbols, key=sp.default_sort_key))
+        if not isinstance(node, STEPS):
+            return node.func(*map(protected, node.args))
+        if isinstance(node, sp.Piecewise) and not any(p.cond.has(AppliedUndef) for p in node.args):
+            pairs = enumerate(node.args)
+            return sum(protected(indicator(node, n)) * protected(p.expr) for n, p in pairs)
+        switched.append(node)
+        return node
+
+    switched: list[sp.Expr] = []
+    expression = expression.replace(lambda node: isinstance(node, sp.Derivative), protected)
+    for node in (node for node in switched if not isinstance(node, sp.Piecewise)):
+        raise ValueError(f"{type(node).__name__} of a field cannot be differentiated.")
+    steps = {name: step for step, name in names.items()}
+    lowered = _fold_derivatives(expression.doit())
+    return WithSteps(lowered, steps, tuple(map(_fold_derivatives, switched)))
+
+
+def indicator(piecewise: sp.Piecewise, branch: int) -> sp.Expr:
+    return sp.Piecewise(*((int(n == branch), pair.cond) for n, pair in enumerate(piecewise.args)))
+
+
+def lower(value: sp.Basic | float | Lowered | WithSteps) -> sp.Basic:
+    """Return the canonical form of an expression, or refuse one that we cannot evaluate.
+
+    Only one that comes `WithSteps`, whose jumps the caller sees to, may hold a delta.
+    """
+    if isinstance(value, Lowered):
+        return value.expression
+    form = value if isinstance(value, WithSteps) else with_steps(value)
+    if form is not value and form.expression.has(sp.DiracDelta):
+        raise ValueError(
+            "a DiracDelta may stand only in an equation inside the domain. Give it a width here."
+        )
+    lowered = form.regular(form.expression)
     check_size(lowered)
     check_operations(lowered)
     # Exactly what a saved file gives back, down to the order of a sum, so that results agree.
     return from_tree(to_tree(lowered))
-
-
-def _refuse_derivatives_of_steps(expression: sp.Basic) -> None:
-    for derivative in expression.atoms(sp.Derivative):
-        for step in derivative.expr.atoms(sp.floor, sp.ceiling, sp.Mod):
-            if step.has(*derivative.variables):
-                raise ValueError(
-                    f"SymPy has no derivative of {type(step).__name__}. Write each of its steps "
-                    "with Piecewise, or give it as a Table with interpolation='previous'."
-                )
 
 
 def _fold_derivatives(node: sp.Basic) -> sp.Basic:
@@ -92,17 +146,6 @@ def _fold_derivatives(node: sp.Basic) -> sp.Basic:
     if isinstance(node, AppliedUndef):
         return applied(node.name, children, getattr(node, "orders", ()))
     return node if children == list(node.args) else node.func(*children)
-
-
-def _without_interface_deltas(expression: sp.Basic) -> sp.Basic:
-    """Drop the deltas from differentiating a step times a flux: flux conditions stand for them."""
-    for delta in expression.atoms(sp.DiracDelta):
-        weight = sp.Dummy()
-        factor = expression.xreplace({delta: weight}).diff(weight)
-        slopes = {atom: 0 for atom in factor.atoms(AppliedUndef) if any(atom.orders)}
-        if factor.xreplace(slopes) == 0:
-            expression = expression.xreplace({delta: 0})
-    return expression
 
 
 def check_operations(expression: sp.Basic) -> None:
@@ -129,5 +172,5 @@ def piecewise_derivative(expression: sp.Expr, *variables: sp.Symbol | int) -> sp
     """The derivative between the expression's kinks and steps, with nothing at them."""
     plain = expression.replace(sp.Mod, lambda a, b: a - b * sp.floor(a / b))
     steps = {step: sp.Dummy(real=True) for step in plain.atoms(sp.floor, sp.ceiling)}
-    found = plain.xreplace(steps).diff(*variables).replace(sp.DiracDelta, lambda *_: 0)
+    found = plain.xreplace(steps).diff(*variables).replace(sp.DiracDelta, lambda *_: sp.S.Zero)
     return found.xreplace({constant: step for step, constant in steps.items()})

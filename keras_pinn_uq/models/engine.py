@@ -39,13 +39,7 @@ class Engine:
         self.problem, self.networks, self.plan = problem, networks, plan
         ours, fresh = GrowingMLP | Splines, [net for net in networks.values() if not net.built]
         own = [f for fields, net in networks.items() if isinstance(net, ours) for f in fields]
-        for term in plan.terms:
-            if not any(atom.name in own for atom in term.formula.atoms):
-                raise ValueError(
-                    f"Term '{term.name}': a layered material has a kink that only the default "
-                    "network and splines can take. Leave `network` out."
-                )
-            problem.terms[term.name] = term
+        problem.terms |= {term.name: term for term in plan.terms}
         self.trial = Trial(problem, networks, scalars, scale, plan)
         self.discrete = Discretization.of(self.trial, seed, plan.clock if own else None)
         scalars.offsets.assign(self.discrete.scaling.initial[0])

@@ -17,7 +17,7 @@ import tensorflow as tf
 from numpy.typing import ArrayLike
 from tensorflow_probability import distributions as tfd
 
-from ..analysis import Plan, make_plan, plan_for_splines
+from ..analysis import Plan, interface_terms, make_plan, plan_for_splines
 from ..core import memory, replicas
 from ..core.arrays import Array, Config, Name, Points, Tensor, naming
 from ..core.curvature import one_blas_thread
@@ -25,7 +25,6 @@ from ..core.datasets import as_arrays
 from ..core.private import BuiltModel, force_jit_compile, replace_layer, resize_for
 from ..core.stepping import Logs, endless_dataset, minimise_monitored, watches_batches
 from ..distributions import NormalInverseGamma
-from ..domains.regions import Planes
 from ..estimation.noise import with_own_network
 from ..exceptions import ConvergenceWarning, NotFiniteError
 from ..layers import Splines
@@ -96,6 +95,8 @@ class PINN(BuiltModel):
         self.scale = bool(scale)
         self.problem = copy.copy(problem)  # `update` must not reach other models of the problem
         self.problem.terms = {name: with_own_network(term) for name, term in problem.terms.items()}
+        if not saved:
+            self.problem.terms |= {term.name: term for term in interface_terms(self.problem)}
         sizes = len(problem.parameters), len(problem.fields), len(problem.fields)
         scalars = [
             self.add_weight(
@@ -125,7 +126,7 @@ class PINN(BuiltModel):
 
     def _engine(self, network: Networks, scalars: Scalars) -> Engine:
         problem = copy.copy(self.problem)
-        problem.terms = {n: t for n, t in problem.terms.items() if not isinstance(t.region, Planes)}
+        problem.terms = dict(problem.terms)
         networks = choose_networks(problem, network, self.seed)
         if any(isinstance(layer, Splines) for layer in networks.values()):
             check_splines(problem, self.distribute_strategy.num_replicas_in_sync)

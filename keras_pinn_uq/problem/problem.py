@@ -14,7 +14,7 @@ from sympy.core.function import AppliedUndef
 from ..core.arrays import Array, Name, Points, naming
 from ..domains import Domain, Region
 from ..expressions import applied, atoms_of, lower, name_of, symbol
-from ..expressions.lowering import Lowered, as_expression
+from ..expressions.lowering import Lowered, WithSteps, as_expression, with_steps
 from . import assumptions
 from .formulas import Formula, SymbolicFormula, TapeFormula
 from .given import NORMAL, Table, check_given
@@ -34,6 +34,7 @@ class Term:
     region: Region | None = None
     readings: Readings | None = None
     along: str | None = None
+    with_steps: WithSteps | None = None  # of an equation inside the domain, as it was stated
 
 
 class Problem:
@@ -76,10 +77,12 @@ class Problem:
         self.given = {name_of(key): function for key, function in (given or {}).items()}
         stated = {name: self._stated(name, term) for name, term in terms.items()}
         _refuse_twins([*domain.symbols, *unknowns, *(fields or []), *stated.values()])
-        lowered = {}
+        lowered, forms = {}, {}
         for name, expression in stated.items():
             if expression is not None:
                 with naming(f"Term '{name}'"):
+                    if self._is_inner(terms[name]) and not isinstance(expression, Lowered):
+                        expression = forms[name] = with_steps(expression)
                     lowered[name] = lower(expression)
         self.fields = self._find_fields(lowered, fields)
         self.unknowns = self._check_unknowns(unknowns)
@@ -95,7 +98,8 @@ class Problem:
         for name, term in terms.items():
             with naming(f"Term '{name}'"):
                 self.check_assumptions(stated[name])
-                self.terms[name] = self._check_term(name, term, lowered.get(name))
+                checked = self._check_term(name, term, lowered.get(name))
+                self.terms[name] = dataclasses.replace(checked, with_steps=forms.get(name))
         for declared in (*domain.symbols, *unknowns, *(fields or []), *(given or {})):
             self.check_assumptions(declared)
         self._refuse_unused()
@@ -219,6 +223,10 @@ class Problem:
                 scale = old.scale[0]
             readings = self.readings(term.formula, values, at, series, term.along, scale)
         return dataclasses.replace(term, readings=readings)
+
+    def _is_inner(self, term: object) -> bool:
+        region = term.on or self.domain if isinstance(term, Equation) else None
+        return isinstance(region, Region) and region.dimension == self.domain.dimension
 
     def _stated(self, name: object, term: object) -> sp.Expr | None:
         if not isinstance(name, str) or not name:
@@ -357,6 +365,9 @@ class Problem:
         formulas = [term.formula for term in self.terms.values()]
         used = {name for f in formulas for name in (*f.names, *(atom.name for atom in f.atoms))}
         used |= {free.name for form in self.ansatz.values() for free in form.free_symbols}
+        for form in (term.with_steps for term in self.terms.values() if term.with_steps):
+            whole = sp.Tuple(form.expression, *form.steps.values())  # an impulse's size, for one
+            used |= {part.name for part in whole.atoms(sp.Symbol, AppliedUndef)}
         for name in [*self.parameters, *self.fields, *self.given]:
             if name not in used:
                 kind = "given function" if name in self.given else "unknown"

@@ -159,17 +159,6 @@ def test_a_feature_is_followed_as_a_parameter_moves_it():
     np.testing.assert_allclose(spots(model, 0).centres, 0.6, atol=1e-4)
 
 
-def test_repeating_layers_are_refused_with_the_cause():
-    u, rod = sp.Function("u")(x), pq.Box({x: (0, 1)})
-    conductivity = sp.Piecewise((1, sp.Mod(x, 0.2) < 0.1), (10, True))
-    terms = {
-        "heat": pq.Equation(conductivity * u.diff(x, 2), 1),
-        "ends": pq.Equation(u, 0, on=rod.edge()),
-    }
-    with pytest.raises(ValueError, match=r"'heat'.*Mod"):
-        pq.PINN(pq.Problem(rod, terms))
-
-
 @pytest.mark.parametrize(
     "pulse",
     [

@@ -5,7 +5,7 @@ import pytest
 import sympy as sp
 
 import keras_pinn_uq as pq
-from keras_pinn_uq.analysis import make_plan, surplus_conditions
+from keras_pinn_uq.analysis import interface_terms, make_plan, surplus_conditions
 from keras_pinn_uq.analysis.statement import value_at
 from keras_pinn_uq.analysis.time_axis import find_time_axis
 from tests.problems import LEFT, LINE, RIGHT, hot_rod, poisson, t, u, x
@@ -23,12 +23,14 @@ def test_a_smooth_problem_needs_nothing(case):
 @pytest.mark.parametrize(("in_conductivity", "power"), [(True, 1), (False, 2)])
 def test_a_step_gets_a_ramp_as_smooth_as_the_solution(in_conductivity, power):
     step = sp.Piecewise((1, x < 0.4), (10, True))
-    sides = ((step * u.diff(x)).diff(x), 1) if in_conductivity else (u.diff(x, 2), step)
-    plan = make_plan(problem := pq.Problem(LINE, {"heat": pq.Equation(*sides), "ends": ENDS}))
-    (ramp,) = plan.features
+    sides = (sp.Derivative(step * u.diff(x), x), 1) if in_conductivity else (u.diff(x, 2), step)
+    problem = pq.Problem(LINE, {"heat": pq.Equation(*sides), "ends": ENDS})
+    terms = interface_terms(problem)
+    problem.terms |= {term.name: term for term in terms}
+    (ramp,) = make_plan(problem).features
     values = value_at(problem, ramp, np.array([[0.3], [0.5], [0.6]]))
     assert (values[0], values[2] / values[1]) == pytest.approx((0, 2**power))
-    places = [term.region.sample(1, np.random.default_rng(0)).item() for term in plan.terms]
+    places = [term.region.sample(1, np.random.default_rng(0)).item() for term in terms]
     assert places == pytest.approx([0.4] * in_conductivity)
 
 

@@ -153,7 +153,7 @@ def test_a_further_condition_fixes_an_eigenvalue():
 def test_two_hundred_layers_keep_their_flux():
     conductivity = sp.Piecewise((1, sp.Mod(x, 0.01) < 0.005), (10, True))
     levels = np.r_[0, np.tile([1, 0.1], 100).cumsum()] / 110
-    problem = boundary(conductivity * w.diff(x, 2), (w, 0, 0), (w, 1, 1))
+    problem = boundary(sp.Derivative(conductivity * w.diff(x), x), (w, 0, 0), (w, 1, 1))
     check(problem, lambda at: np.interp(at, np.linspace(0, 1, 201), levels))
 
 

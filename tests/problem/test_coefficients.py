@@ -39,12 +39,10 @@ def check(model, points, truth, tmp_path=None):
     ],
 )
 def test_the_flux_is_continuous_through_a_layered_wall(conductivity, given, tmp_path):
-    terms = {"heat": pq.Equation((conductivity * u.diff(x)).diff(x), 0), **ENDS}
+    terms = {"heat": pq.Equation(sp.Derivative(conductivity * u.diff(x), x), 0), **ENDS}
     resistance = np.minimum(GRID, 0.3) + np.maximum(GRID - 0.3, 0) / 20
     problem = pq.Problem(LINE, terms, given=given)
     check(fitted(problem), GRID, resistance / resistance[-1], tmp_path)
-    with pytest.raises(ValueError, match="default network"):
-        pq.PINN(problem, pq.layers.MLP([8]))
 
 
 def test_a_step_in_a_source_leaves_the_slope_continuous():

@@ -74,7 +74,7 @@ def test_flux_is_continuous_into_a_round_inclusion():
     square, r2 = pq.Box({x: (-1, 1), y: (-1, 1)}), x**2 + y**2
     k, outside = sp.Piecewise((10, r2 < 0.25), (1, True)), x - 9 / 11 * 0.25 * x / r2
     terms = {
-        "heat": Equation((k * u.diff(x)).diff(x) + (k * u.diff(y)).diff(y), 0),
+        "heat": Equation(sp.Derivative(k * u.diff(x), x) + sp.Derivative(k * u.diff(y), y), 0),
         "edge": Equation(u, outside, on=square.edge()),
     }
     assert_solves(solved(square, terms), u=sp.Piecewise((2 * x / 11, r2 < 0.25), (outside, True)))
