@@ -81,14 +81,13 @@ def test_numerical_bands_are_not_too_wide(kind, method):
         assert rms(deviations) < 4 * rms(errors) + ROUNDING
 
 
-def test_an_unstable_solution_is_covered_or_unconverged(method, request):
-    if method == "network":
-        request.applymarker(known("its error is estimated among its own weights, blind to this"))
+@pytest.mark.filterwarnings("ignore::keras_pinn_uq.ConvergenceWarning")
+def test_an_unstable_solution_is_covered():
     terms = {"growth": pq.Equation(u.diff(x), 20 * (u - sp.sin(3 * x)) + 3 * sp.cos(3 * x))}
     terms["start"] = pq.Equation(u, 1e-8, on=LEFT)
     model = fitted(pq.Problem(LINE, terms))
     low, high = model.interval(u, [1])
-    assert low < np.sin(3) + 1e-8 * np.exp(20) < high or not model.report().converged
+    assert low < np.sin(3) + 1e-8 * np.exp(20) < high
 
 
 @known("with no reading to spare, the noise is taken to be nil")

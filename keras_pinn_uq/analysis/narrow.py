@@ -87,6 +87,15 @@ def is_opaque(problem: Problem, formula: Formula) -> bool:
     return layers or not isinstance(formula, SymbolicFormula)
 
 
+def scanned_width(region: Region) -> float:
+    """The spacing of a scan's points, as a share of an axis."""
+    return float((SCAN * _even_count(region)) ** (-1 / region.dimension))
+
+
+def _even_count(region: Region) -> int:
+    return 1024 if region.dimension == region.domain.dimension else 128
+
+
 def find_spots(
     problem: Problem,
     region: Region,
@@ -97,7 +106,7 @@ def find_spots(
 ) -> Spots | None:
     """Follow the clues, and keep the places where `term_at` is unlike anything around them."""
     rng, domain = np.random.default_rng(0), region.domain
-    even = region.sample(1024 if region.dimension == domain.dimension else 128, rng)
+    even = region.sample(_even_count(region), rng)
     tree = KDTree(domain.to_unit(even))
     # The range about each even point, less a few at each end: those may have fallen on a feature.
     ranges = np.sort(term_at(even)[tree.query(tree.data, 32)[1]], 1)[:, [3, -4]]

@@ -33,6 +33,8 @@ class Representation(Protocol):
     adaptive: bool = False
     coarsest: bool = False  # whether it is adaptive, and has yet to be refined
     refinable: bool = False
+    eager_calls: int = 0  # so many cost less than tracing, and may be all that there are
+    located: bool = False  # whether the unit coordinates follow its other inputs
     resizable: bool = False  # whether its weights end the vector, apart from its `size` directions
 
     def read(self) -> Tensor: ...

@@ -11,6 +11,7 @@ from .discretization import Discretization
 from .probes import Probes
 from .readings import NoiseFit
 
+UNKNOWN = 1e20  # the error, in a field's size, when nothing is known
 LONGEST_STEP = 0.7  # in a logarithm, or relative to a quantity's size
 
 
@@ -21,7 +22,8 @@ class Assessment:
     state: State
     losses: dict[str, float] = field(default_factory=dict)  # mean squared scaled residuals
     reducible: float = 0.0  # the share of the loss that a Gauss-Newton step would remove
-    unresolved: Array | float = 0.0  # each field's scaled error that such a step cannot see
+    floors: Array | float = 0.0  # each field's scaled error that is no function: rounding
+    known: bool = True  # whether anything is known of the error
     newton_step: Array = field(init=False)  # the step that the equations ask for
     data_step: Array = field(init=False)  # the further step that readings and priors ask for
     numerical_factor: Array = field(init=False)  # covariance factors: of the numerical error,
@@ -30,11 +32,13 @@ class Assessment:
     numerical_error: dict[str, float] = field(default_factory=dict)
     statistical_error: dict[str, float] = field(default_factory=dict)
     data_step_error: dict[str, float] = field(default_factory=dict)
+    bound_error: dict[str, float] = field(default_factory=dict)
     spreads: dict[str, float] = field(default_factory=dict)  # scaled
     deviations: dict[str, float] = field(default_factory=dict)  # the same, even if it is nil
     amplitudes: dict[str, float] = field(default_factory=dict)  # scaled, about the offset
     trust_ratio: float = 0.0  # the data step, over the longest that a linear model holds for
-    gains: dict[str, float] = field(default_factory=dict)  # scaled change for a unit of residual
+    bound_factor: Array = field(init=False)  # the most error that a step's leftover could cause
+    places: dict[str, Array] = field(default_factory=dict)  # where a free field is least determined
     free_fields: list[str] = field(default_factory=list)  # that the equations leave freedom in
     undetermined: list[str] = field(default_factory=list)  # fields and parameters
     constrained: bool = False  # whether equations say something of the inferred values
@@ -45,6 +49,7 @@ class Assessment:
         count = len(self.state.directions)
         self.newton_step, self.data_step = np.zeros(count), np.zeros(count)
         self.numerical_factor = self.noise_factor = self.prior_factor = np.zeros((count, 0))
+        self.bound_factor = np.zeros((count, 0))
 
     @property
     def loss(self) -> float:
@@ -54,12 +59,10 @@ class Assessment:
     def relative_residual(self) -> float:
         return np.sqrt(self.loss) / max(self.spreads.values())
 
-    @property
-    def unseen_error(self) -> float:
-        """A wide guess at the error behind an irreducible residual, for a fit that is stuck."""
-        return (
-            6 * min(self.relative_residual, 1) * float(np.clip(2 - 4 * self.reducible, 0, 1)) ** 2
-        )
+    def forget(self, failure: Failure | None = None) -> None:
+        """Nothing is known of the error, nor so of the parameters."""
+        self.known, self.failure, self.floors = False, failure, UNKNOWN
+        self.numerical_error = dict.fromkeys(self.numerical_error, UNKNOWN)
 
     def parameter_errors(self) -> tuple[Array, Array, Array]:
         """For each unconstrained parameter: its data step, numerical and statistical errors."""
@@ -73,6 +76,7 @@ class Assessment:
         trial, state = discrete.trial, self.state
         numerical, data_step = probes.spread(self.numerical_factor), probes.spread(self.data_step)
         noise, prior = probes.spread(self.noise_factor), probes.spread(self.prior_factor)
+        bound = probes.spread(self.bound_factor)
         lengths, changes = [0.0], probes.changes(self.data_step)[..., 0]
         for row, name in enumerate(probes.fields):
             spread, amplitude = probes.values[row].std(), rms(probes.values[row])
@@ -85,9 +89,13 @@ class Assessment:
             self.numerical_error[name] = numerical[row] / spread
             self.statistical_error[name] = np.hypot(noise[row], prior[row]) / spread
             self.data_step_error[name] = data_step[row] / spread
+            self.bound_error[name] = bound[row] / spread
             open_to_readings = name in self.free_fields or name not in discrete.system.solved_fields
-            if open_to_readings and prior[row] > max(0.3 * max(spread, 1), 2 * noise[row]):
+            wide = prior[row] > max(0.3 * max(spread, 1), 2 * noise[row])
+            if open_to_readings and (wide or not discrete.system.observed):
                 self.undetermined.append(name)
+                widths = np.sum(probes.changes(self.prior_factor)[row] ** 2, 1)
+                self.places[name] = trial.domain.from_unit(probes.unit_points)[widths.argmax()]
             unknown, change = trial.problem.unknowns.get(name), changes[row]
             if unknown and unknown.bounded:
                 physical = probes.values[row] * probes.units[row] + state.scalars.offsets[row]

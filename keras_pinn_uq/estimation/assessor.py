@@ -20,6 +20,7 @@ from .freedom import Modes
 from .probes import Probes
 from .readings import EXACT, ReadingsModel, regress
 from .regression import Source
+from .waves import wave_ranks
 
 PROPAGATED = 12  # numerical-error columns whose effect on the inferred values is followed
 # A free mode that the network represents only roughly has some stiffness. Up to this much, a change
@@ -27,7 +28,6 @@ PROPAGATED = 12  # numerical-error columns whose effect on the inferred values i
 SOFT_ERROR = 1e8
 UNFOLLOWED = 2e-3
 UNRESOLVED_GAIN = 0.8  # centres the estimate on the true error, over problems where that is known
-RESONANCE = 4  # of a fine residual along a wave's path; measured on advection and Korteweg-de Vries
 
 
 def assess(
@@ -87,13 +87,25 @@ class LinearModel:
         self._record_losses(self.residuals)
 
     def find_freedom(self, probes: Probes) -> None:
-        loose = freedom.loose_factor(self.linear, probes.stacked(self.inner))
-        self.result.gains = freedom.gains(loose, probes, self.inner, self.rng)
-        self.result.free_fields = freedom.free_fields(self.result.gains)
+        ranks = np.pad(wave_ranks(self.state), (0, self.inner - self.state.solved))
+        jacobian = probes.stacked(self.inner)
+        loose = freedom.loose_factor(self.linear, jacobian, ranks > 0)
+        self.softest = loose.modes(jacobian, freedom.SOFTEST, self.rng)
+        gains, free = probes.spread(self.softest), freedom.FREE
+        if ranks.any():
+            half = ranks <= 0.5 ** min(self.trial.domain.dimension, 2)
+            coarse = freedom.loose_factor(self.linear, jacobian, ranks > 0, half)
+            before = probes.spread(coarse.modes(jacobian, freedom.SOFTEST, self.rng))
+            if gains.max() > freedom.UNSTABLE * before.max():
+                free = max(free, freedom.UNSTABLE / gains.max())
+        least = max(1 / free, 0.03 * gains.max())
+        self.result.free_fields = [
+            f for f, g in zip(probes.fields, gains, strict=True) if g > least
+        ]
         if self.result.free_fields:
-            fields = self.discrete.system.solved_fields
-            self.latent = self._latent_probes(fields)
-            self.free = freedom.free_modes(loose, self.linear, self.latent, self.inner, self.rng)
+            self.latent = self._latent_probes(self.discrete.system.solved_fields)
+            arguments = self.latent, self.inner, self.rng, free
+            self.free = freedom.free_modes(loose, self.linear, *arguments)
 
     def estimate_numerical_error(self, probes: Probes, draws: int) -> None:
         """One Gauss-Newton step, its sampling error, and the error too fine for it to see."""
@@ -105,13 +117,14 @@ class LinearModel:
         scatter = self._scatter(self.factor, draws)
         fine = self._unresolved(self.factor, np.roll(scatter, 1, axis=1))
         # Random signs overstate the sampling error of a smooth residual on evenly spread points.
-        result.unresolved = probes.spread(fine)
-        most = np.hypot(probes.spread(step), result.unresolved)
+        most = np.hypot(probes.spread(step), probes.spread(fine))
         scatter = fine + scatter * min(np.max(most / (probes.spread(scatter) + 1e-300)), 1)
         effects = probes.stacked(self.inner) @ scatter
         scatter = scatter @ linalg.eigh(effects.T @ effects)[1][:, ::-1]
         result.numerical_factor = _padded(np.hstack([step, scatter]), self.total)
         result.newton_step = result.numerical_factor[:, 0].copy()
+        left = np.sqrt(result.loss * max(1 - result.reducible, 0))
+        result.bound_factor = _padded(left * self._determined(self.softest), self.total)
 
     def _scatter(self, factor: Factor, draws: int) -> Array:
         """The steps that residuals of random sign would call for."""
@@ -135,11 +148,7 @@ class LinearModel:
             1e-300,
         )
         left = self.result.loss * max(1 - self.result.reducible, 0)
-        time = self.discrete.sampler.time
-        gain = UNRESOLVED_GAIN * (
-            RESONANCE if time and time.carries_waves(self.trial.problem) else 1
-        )
-        return self._determined(changes) * gain * np.sqrt(left / cost)
+        return self._determined(changes) * UNRESOLVED_GAIN * np.sqrt(left / cost)
 
     def infer(self) -> None:
         """Fit the modes to the readings, corrected for the numerical error."""

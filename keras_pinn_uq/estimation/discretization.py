@@ -6,6 +6,7 @@ import numpy as np
 
 from ..analysis import Clock
 from ..collocation import Setting
+from ..collocation.reference import Reference
 from ..core.arrays import Array
 from ..problem.problem import Term
 from ..residuals import Batch, State, Trial
@@ -28,6 +29,7 @@ class Discretization:
     seed: int
     prior_shifts: Array  # of each unconstrained parameter's prior, in an ensemble's member
     splines: Setting | None
+    reference: Reference  # for a network
 
     @classmethod
     def of(cls, trial: Trial, seed: int, clock: Clock | None) -> Discretization:
@@ -36,7 +38,9 @@ class Discretization:
         shifts = np.zeros(len(trial.parameters))
         sampler = Sampler(scaling, clock)
         splines = Setting(sampler) if trial.splines else None
-        return cls(system, scaling, sampler, tuple(noises), seed, shifts, splines)
+        return cls(
+            system, scaling, sampler, tuple(noises), seed, shifts, splines, Reference(system)
+        )
 
     @property
     def setting(self) -> Setting:

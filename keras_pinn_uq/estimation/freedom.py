@@ -1,7 +1,6 @@
 """The ways in which a solution can change while it still satisfies its equations."""
 
 import functools
-from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -17,6 +16,9 @@ from .regression import Prior
 FREE = 1e-4  # a change of unit size is free if it costs less scaled residual than this
 SOFT = 3e-2  # once one is free, those that cost less than this are offered to the readings too
 MOST_MODES = 160
+SOFTEST = 8  # modes by which a field's gain is measured: its change for a unit of residual
+# A well-posed problem's gain stays as the waves get twice as short. One that grows so much is not.
+UNSTABLE = 2
 # Prior standard deviations of an unconstrained parameter about its present value.
 VAGUE_LOG, VAGUE_LINEAR = 5.0, 1e3
 
@@ -30,41 +32,39 @@ class Modes:
     stiffness: Array | None = None  # the precision with which the equations resist each
 
 
-def loose_factor(linear: Linearization, jacobian: Array) -> Factor:
-    """The equations' curvature with next to no damping.
+def loose_factor(
+    linear: Linearization, jacobian: Array, waves: Array, among: Array | bool = True
+) -> Factor:
+    """The equations' curvature with next to no damping, `among` some of the directions.
 
     Each weight is measured by its effect, so that freedom shows even where the network has
     collapsed to a constant and its hidden layers hardly matter.
     """
     effects = np.sqrt(np.einsum("ij,ij->j", jacobian, jacobian))
-    scales = np.maximum(effects, 1e-3 * np.sqrt(linear.gram_diagonal()[: len(effects)]))
+    scales = np.maximum(
+        effects, np.where(waves, 1, 1e-3) * np.sqrt(linear.gram_diagonal()[: len(effects)])
+    )
     # The effect of a saturated unit is rounding error, which obeys no equation.
-    return linear.factor(1e-12, np.maximum(scales, 1e-9 * effects.max() + 1e-100))
-
-
-def gains(factor: Factor, probes: Probes, count: int, rng: np.random.Generator) -> dict[str, float]:
-    """How far each field can change for a unit of scaled residual."""
-    modes = factor.modes(probes.stacked(count), 8, rng)
-    return dict(zip(probes.fields, probes.spread(modes).tolist(), strict=True))
-
-
-def free_fields(gains: Mapping[str, float]) -> list[str]:
-    """The fields that can change at next to no cost in residual."""
-    least = max(1 / FREE, 0.03 * max(gains.values()))
-    return [field for field, gain in gains.items() if gain > least]
+    scales = np.maximum(scales, 1e-9 * effects.max() + 1e-100)
+    return linear.factor(1e-12, np.where(among, scales, 1e50))
 
 
 def free_modes(
-    factor: Factor, linear: Linearization, probes: Probes, count: int, rng: np.random.Generator
+    factor: Factor,
+    linear: Linearization,
+    probes: Probes,
+    count: int,
+    rng: np.random.Generator,
+    free: float,
 ) -> Modes:
     """Changes of the solved weights that the equations hardly feel, each of unit size."""
     jacobian = probes.stacked(count)
     candidates = factor.modes(jacobian, MOST_MODES, rng)
     shapes, gains, rotation = linalg.svd(jacobian @ candidates, full_matrices=False)
-    kept = gains > 1 / SOFT
+    kept = gains > 1 / max(SOFT, free)
     directions = candidates @ (rotation[kept].T / gains[kept])
     costs = np.sqrt(np.abs(np.sum(directions * linear.gram_times(directions), axis=0)))
-    stiffness = (costs / (5 * FREE)) ** 6
+    stiffness = (costs / (5 * free)) ** 6
     return Modes(directions, _smooth_prior(shapes[:, kept], probes), stiffness)
 
 
@@ -83,10 +83,13 @@ def parameter_mode(unknown: Unknown, free: float, direction: Array) -> Modes:
     return Modes(direction[:, None], Prior(np.array([centre]), lambda _: np.array([[width]])))
 
 
+def vague_width(unknown: Unknown, free: float) -> float:
+    return VAGUE_LOG if unknown.bounded else VAGUE_LINEAR * max(1, abs(free))
+
+
 def quadratic_prior(unknown: Unknown, free: float) -> tuple[float, float]:
     """The centre, relative to `free`, and width of a normal law that matches the prior there."""
-    width = VAGUE_LOG if unknown.bounded else VAGUE_LINEAR * max(1, abs(free))
-    centre = 0.0
+    centre, width = 0.0, vague_width(unknown, free)
     if unknown.prior is not None:
         step = 1e-3
         below, here, above = unknown.log_prior(free + step * np.array([-1.0, 0.0, 1.0])).numpy()

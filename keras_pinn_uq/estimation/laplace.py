@@ -6,36 +6,40 @@ from dataclasses import dataclass, field, fields, replace
 import numpy as np
 import tensorflow as tf
 
-from ..analysis.onsets import EARLIEST
+from ..collocation.reference import with_splines
 from ..core.arrays import Array, Config, Tensor
 from ..core.spline import Spline
+from ..derivatives.checked import WithWaves
 from ..residuals import Rows, State
 from ..residuals.batch import BLOCK
 from ..residuals.evaluator import Slopes
 from .assessment import Assessment
 from .discretization import Discretization
+from .freedom import vague_width
 from .head import fit_head
 from .noise_networks import fit_to_residuals
+from .waves import with_waves
 
 GAUGE_WIDTH = 10  # of a constant that nothing fixes, in spreads of its field
-UNFORMED_WIDTH = 10  # in a field's sizes
-UNFORMED_GAIN = 4  # the equations amplify more than a network that has yet to take shape can show
 ROUNDING = 1e-15
-FINE_FLOOR = 1.6  # of the error too fine for a step to see, whose place is not known at all
-FLOOR = 0.4  # of the rms numerical error, added everywhere for what a linear step misplaces
+EXPLAINED = 0.5  # if the second space cuts the loss by less, the error lies outside it too
 
 
-def numerical_factor(discrete: Discretization, found: Assessment) -> tuple[Array, float]:
-    """Columns for the residuals' scatter, their step and free constants; and their inflation."""
-    state, names = found.state, discrete.trial.fields
-    # Far from convergence, one linear step sees only a part of the error.
-    error = max(*found.numerical_error.values(), 1e-300)
-    inflation = 1 + 3 * float(np.clip(np.log10(error / 0.01), 0, 1))
-    gauges = np.zeros((len(state.directions), len(names)))
-    spreads = np.array([found.spreads[name] for name in names])
-    gauges[state.offset_span] = np.diag(GAUGE_WIDTH * spreads * state.scalars.sizes)
-    gauges = gauges[:, [name in discrete.scaling.gauges for name in names]]
-    return np.hstack([inflation * np.roll(found.numerical_factor, -1, axis=1), gauges]), inflation
+def numerical_factor(discrete: Discretization, found: Assessment, converged: bool) -> Array:
+    """Columns for the residuals' scatter, their step, what that leaves, and free constants."""
+    state, trial = found.state, discrete.trial
+    spreads = np.array([found.spreads[name] for name in trial.fields])
+    widths = np.array([GAUGE_WIDTH * (name in discrete.scaling.gauges) for name in trial.fields])
+    constants = np.zeros((len(state.directions), len(trial.fields)))
+    constants[state.offset_span] = np.diag(widths * spreads * state.scalars.sizes)
+    columns = [np.roll(found.numerical_factor, -1, axis=1), constants[:, widths > 0]]
+    if not found.known:
+        pairs = zip(trial.parameters, state.scalars.parameters, strict=True)
+        vague = [vague_width(trial.problem.unknowns[name], free) for name, free in pairs]
+        columns.append(np.eye(len(state.directions))[:, state.parameter_span] * vague)
+    elif not converged and found.reducible < EXPLAINED:
+        columns.append(found.bound_factor)
+    return np.hstack(columns)
 
 
 @dataclass(frozen=True)
@@ -43,7 +47,7 @@ class LaplaceApproximation:
     """A change in `state`'s directions is `factor @ z`, for standard normal z.
 
     The first `noisy` columns are due to noise. `floors` and `spreads` are in each field's scaled
-    units: the error that the network cannot represent, and its growth with distance outside.
+    units: an error that is independent from point to point, and its growth with distance outside.
     """
 
     state: State
@@ -62,10 +66,9 @@ class LaplaceApproximation:
     ) -> LaplaceApproximation:
         state, names = found.state, discrete.trial.fields
         spreads = np.array([found.spreads[name] for name in names])
-        numerical, inflation = numerical_factor(discrete, found)
-        untaken = (
-            found.data_step + discrete.system.nested * found.newton_step
-        )  # they add up, so one column
+        numerical = numerical_factor(discrete, found, converged)
+        # These add up, so they are one column.
+        untaken = found.data_step + discrete.system.nested * found.newton_step
         columns = [found.noise_factor, numerical, found.prior_factor, untaken[:, None]]
         # An evidential equation's residual spread, carried to the fields, counts as noise.
         evidential = any(discrete.noises[index].evidential for index in discrete.system.regions)
@@ -83,23 +86,12 @@ class LaplaceApproximation:
             ):
                 laws[index], weights = fit_to_residuals(discrete, state, index)
                 scales |= {} if weights is None else {index: weights}
-        errors = inflation * np.array([found.numerical_error[name] for name in names])
-        # Conditions are not enforced in the instant after an onset, which no residual shows.
-        unseen = (0 if converged else found.unseen_error) + (
-            EARLIEST if discrete.sampler.clock else 0
-        )
-        floors = np.hypot(np.hypot(FLOOR * errors, unseen) * spreads, FINE_FLOOR * found.unresolved)
-        floors += ROUNDING * (spreads + np.abs(state.scalars.offsets) / state.scalars.sizes)
-        # Of a field that has yet to take shape nothing is known: its size is only a guess.
-        scaled = np.hypot(errors / inflation, unseen) * spreads
-        shapeless = scaled / np.maximum([found.deviations[name] for name in names], 0.1)
-        unformed = np.clip((shapeless - 0.15) / 0.3, 0, 1) ** 2
-        # Equations that amplify a residual, as growth does, can hide a far larger solution.
-        amplified = np.sqrt(found.loss) * np.array([found.gains.get(name, 0) for name in names])
-        widths = np.maximum(UNFORMED_WIDTH * np.maximum(spreads, 1), UNFORMED_GAIN * amplified)
-        floors = np.hypot(floors, unformed * widths)
-        others = [[found.statistical_error[name], found.data_step_error[name]] for name in names]
-        totals = np.hypot(np.linalg.norm(np.column_stack([errors, others]), axis=1), unseen)
+        floors = ROUNDING * (spreads + np.abs(state.scalars.offsets) / state.scalars.sizes)
+        floors += found.floors
+        parts = found.numerical_error, found.statistical_error, found.data_step_error
+        totals = np.linalg.norm([[part[name] for name in names] for part in parts], axis=0)
+        if not converged and found.reducible < EXPLAINED:
+            totals = np.hypot(totals, [found.bound_error[name] for name in names])
         # Only a well-solved field is known to be constant, and so judged by its size instead.
         deviations = np.maximum([found.deviations[name] for name in names], totals * spreads / 3)
         totals *= np.where(totals > 1e-3, spreads / np.minimum(deviations + 1e-300, spreads), 1)
@@ -125,18 +117,17 @@ class LaplaceApproximation:
             errors = errors / np.sqrt(1 - fit.leverages.mean())
         return fit_head(discrete.noises[index], rows.points, errors, np.asarray(epistemic)[:count])
 
-    def numerical_part(self, discrete: Discretization, found: Assessment) -> LaplaceApproximation:
-        """What solving again cannot show: the numerical error, and free constants."""
-        return replace(self, factor=numerical_factor(discrete, found)[0], noisy=0)
-
     def to_arrays(self) -> dict[str, Array]:
         arrays = {each.name: getattr(self, each.name) for each in fields(self)[1:-2]}
         arrays |= {f"scale{index}": weights for index, weights in self.scales.items()}
         for index, (weights, unit) in self.heads.items():
             arrays |= {f"head{index}": weights, f"unit{index}": np.array(unit)}
-        if self.state.layout.resizable:  # the spline's further columns are no weights of the model
+        # What lies in a second space is no weight of the model.
+        columns, parts = self.state.columns, self.state.layout.parts
+        if self.state.layout.resizable:
             arrays["vector"] = np.asarray(self.state.vector)
-        return arrays | {"columns": self.state.columns}
+        arrays |= {f"waves{i}": p.waves for i, p in enumerate(parts) if isinstance(p, WithWaves)}
+        return arrays | {"columns": columns}
 
     @classmethod
     def from_arrays(
@@ -149,12 +140,17 @@ class LaplaceApproximation:
         indices = (index for index in range(len(arrays["laws"])) if f"head{index}" in arrays)
         stored["heads"] = {i: (arrays[f"head{i}"], float(arrays[f"unit{i}"])) for i in indices}
         layout = discrete.trial.layout()
-        state = State(layout, layout.read(), arrays["columns"])
-        if "vector" in arrays:
+        state = layout.state()
+        waves = [arrays[key] for i in range(len(layout.parts)) if (key := f"waves{i}") in arrays]
+        if waves:
+            state = with_waves(discrete.trial, state, waves)
+        elif "vector" in arrays and not discrete.splines:
+            state = with_splines(discrete.trial, state, Spline.unpacked(arrays["vector"]))
+        elif "vector" in arrays:
             spline, setting = Spline.unpacked(arrays["vector"]), discrete.setting
             state = setting.state(spline, setting.outer_of(state), state)
         stored["noisy"] = int(stored["noisy"])
-        return cls(state, **stored)
+        return cls(replace(state, columns=arrays["columns"]), **stored)
 
     def project(self, slopes: Slopes, distance: Tensor) -> tuple[Tensor, Tensor]:
         """For rows `distance` outside the domain: their factor, and their independent variance."""

@@ -18,7 +18,6 @@ from .probes import Probes
 from .readings import EXACT
 from .regression import Source
 
-UNKNOWN = 1e20  # the error, in a field's size, when nothing is known
 IRREDUCIBLE = 0.7  # a residual that the second solve cuts by less is no error of the mesh
 ROUNDING = 1e-11  # of a field's spread: what the two solves' own rounding may hide
 VANISHING = 0.2
@@ -28,7 +27,8 @@ TYPICAL = 0.8  # the quantile that judges a residual, since that at a singular c
 
 def assess_solution(discrete: Discretization, solution: Solution, like: State) -> Assessment:
     """As if it had no numerical error. That serves for a step on the unknowns."""
-    return _SplineModel(discrete, solution, like, 0).assessed()
+    state = discrete.setting.state(solution.spline, solution.outer, like)
+    return _SplineModel(discrete, solution, state, 0).assessed()
 
 
 def assess_unknown(
@@ -36,15 +36,24 @@ def assess_unknown(
 ) -> Assessment:
     """Of a state that solves nothing."""
     setting, spline = discrete.setting, Spline.unpacked(np.asarray(state.vector))
-    constant = setting.constant()
-    constant = constant.with_columns(
-        UNKNOWN * state.scalars.sizes[setting.columns, None] + 0 * constant.coefficients
-    )
-    columns = spline.coefficients[..., :1], constant.on(spline.bases).coefficients
-    solution = Solution(spline.with_columns(np.concatenate(columns, -1)), setting.outer_of(state))
-    model = _SplineModel(discrete, solution, state, 0)
-    model.result.failure, model.errors = failure, np.eye(model.total, 1)
-    return model.assessed()
+    # One direction that changes nothing keeps the residuals measured.
+    alone = spline.with_columns(spline.coefficients[..., :1] * [1, 0])
+    solution = Solution(alone, setting.outer_of(state))
+    found = _SplineModel(
+        discrete, solution, setting.state(alone, solution.outer, state), 1
+    ).assessed()
+    found.forget(failure)
+    return found
+
+
+def assess_differences(
+    discrete: Discretization, solution: Solution, state: State, errors: int, change: Array
+) -> Assessment:
+    """The state's first direction leads to a better `solution`, whose unknowns differ by `change`.
+
+    So many of its directions are `errors`. Those that the solution counts follow.
+    """
+    return _SplineModel(discrete, solution, state, errors, change).assessed()
 
 
 def assess_against_finer(
@@ -62,15 +71,11 @@ def assess_against_finer(
         np.concatenate([own, other[..., :1] - own, other[..., 1:]], -1)
     )
     outer = setting.outer_of(state)
-    model = _SplineModel(discrete, replace(finer, spline=whole, outer=outer), state, 1)
-    model.errors[model.inner :][: len(outer), 0] = finer.outer - outer
-    model.result.numerical_factor, model.result.newton_step = (
-        model.errors,
-        model.errors[:, 0].copy(),
+    model = _SplineModel(
+        discrete, finer, setting.state(whole, outer, state), 1, finer.outer - outer
     )
     found = model.assessed()
     spreads = np.array(list(found.spreads.values()))
-    found.unresolved = ROUNDING * spreads
     # Sampled points may miss an error that is large but brief, such as that of a spike's timing.
     exact = whole.rms(1) / (state.scalars.sizes * spreads)[setting.columns]
     for field, error in zip(setting.fields, exact, strict=True):
@@ -84,15 +89,20 @@ class _SplineModel(LinearModel):
     """The solved directions are the spline's: its `errors`, tangents, free modes and rounding."""
 
     def __init__(
-        self, discrete: Discretization, solution: Solution, like: State, errors: int
+        self,
+        discrete: Discretization,
+        solution: Solution,
+        state: State,
+        errors: int,
+        change: Array | float = 0,
     ) -> None:
-        state = discrete.setting.state(solution.spline, solution.outer, like)
         super().__init__(discrete, state, np.random.default_rng(0))
         self.inner, self.solution, self.result.reducible = state.solved, solution, 1.0
         self.tangents = slice(errors, errors + solution.tangents)
         self.result.free_fields, self.typical = [], dict[int, Array]()
         units = np.eye(self.total, self.inner)
-        self.errors = units[:, [0, -1][: errors * (1 + solution.rounding)]]
+        self.errors = units[:, [*range(errors), *[-1] * (errors and solution.rounding)]]
+        self.errors[self.inner :][: len(solution.outer), :1] = np.reshape(change, (-1, 1))
         if solution.free:
             fields = discrete.system.solved_fields
             self.latent = self._latent_probes(fields)
@@ -110,6 +120,8 @@ class _SplineModel(LinearModel):
                     f for f, m in zip(self.latent.fields, moved, strict=True) if m > 0.03
                 ]
                 self.errors[: self.inner] = self._determined(self.errors[: self.inner])
+        self.result.numerical_factor = self.errors
+        self.result.newton_step = self.errors[:, :1].sum(1)
 
     def assessed(self) -> Assessment:
         discrete, result, trial = self.discrete, self.result, self.trial
@@ -117,17 +129,18 @@ class _SplineModel(LinearModel):
         if self.errors.size:
             self._measure_residuals()
         self.infer()
-        if not result.numerical_factor.size:
-            result.numerical_factor = self.errors
         probes = Probes(discrete, self.state, trial.fields, points, False)
         result.measure(discrete, probes, self._units(probes))
+        result.floors = ROUNDING * np.array(list(result.spreads.values()))
         return result
 
     def _units(self, probes: Probes) -> Array:
         """Each field's spread. One that has none, or loses it in the second solve, is constant."""
         spreads, sizes = probes.values.std(1), self.state.scalars.sizes
         changes = probes.changes(self.errors[:, :1]).sum(2)
-        constant = (spreads < ROUNDING) | ((probes.values + changes).std(1) < VANISHING * spreads)
+        better = (probes.values + changes).std(1)
+        spreads = np.maximum(spreads, better)
+        constant = (spreads < ROUNDING) | (better < VANISHING * spreads)
         guesses = np.minimum(self.discrete.scaling.initial[1], max(sizes.max(), 1))
         return np.where(constant, np.maximum(guesses / sizes, 1), spreads)
 

@@ -210,7 +210,7 @@ class SolverLoop(Loop):
             float(logs["loss"]),
             lambda found: fit_to_readings(discrete, found),
         )
-        self.conclude(iterate, found, logs, final=iterate.status.verdict.converged)
+        self.conclude(iterate, found, logs, final=iterate.status.verdict.is_checked)
 
     def conclude(
         self, iterate: Iterate, found: Assessment | None, logs: dict[str, float], final: bool

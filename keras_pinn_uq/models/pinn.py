@@ -18,6 +18,7 @@ from numpy.typing import ArrayLike
 from tensorflow_probability import distributions as tfd
 
 from ..analysis import Plan, interface_terms, make_plan, plan_for_splines
+from ..collocation.choice import check_splines, suits_splines
 from ..core import memory, replicas
 from ..core.arrays import Array, Config, Name, Points, Tensor, naming
 from ..core.curvature import one_blas_thread
@@ -41,8 +42,7 @@ from ..saving import archive, serving
 from ..saving.atomic import replacing
 from ..training.cost import memory_needs
 from ..training.policy import Verdict
-from ..training.settings import EPOCHS, Settings
-from .choice import check_splines, suits_splines
+from ..training.settings import EPOCHS, TOLERANCE, Settings
 from .engine import Engine
 from .ignored import refuse_ignored
 from .loop import SolverLoop, SplineLoop, Step
@@ -170,7 +170,7 @@ class PINN(BuiltModel):
                 status = self.progress.status()
                 self._use_network()
                 if status.verdict != Verdict.UNTRAINED:  # so that it goes on from a solution
-                    self.fit(tolerance=status.tolerance or 1e-4, verbose=0)
+                    self.fit(tolerance=status.tolerance or TOLERANCE, verbose=0)
                 yield
 
     def compile(self, optimizer: keras.Optimizer | str | None = None, **kwargs: Any) -> None:
@@ -213,7 +213,7 @@ class PINN(BuiltModel):
         x: None = None,
         *,
         epochs: int | None = None,
-        tolerance: float = 1e-4,
+        tolerance: float = TOLERANCE,
         callbacks: Sequence[keras.callbacks.Callback] | None = None,
         verbose: int | str = "auto",
         validation_data: tuple[Points, Truths] | tf.data.Dataset | None = None,

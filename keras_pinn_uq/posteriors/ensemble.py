@@ -15,7 +15,7 @@ from ..estimation.probes import Probes
 from ..exceptions import ConvergenceWarning
 from ..problem.problem import Term
 from ..training.second_order import solve
-from ..training.settings import Settings
+from ..training.settings import TOLERANCE, Settings
 from .base import Model, Posterior
 from .queries import Query, bounds_of
 
@@ -41,7 +41,7 @@ class Ensemble(Posterior):
     def __init__(self, model: Model, members: int = 8, seed: int = 0) -> None:
         super().__init__(model)
         self.discrete, self.found = self.result.discrete, self.result.assessment
-        self.remainder = self.result.laplace.numerical_part(self.discrete, self.found)
+        self.remainder = self.result.numerical_part
         if members < 3:
             raise ValueError(f"An ensemble needs at least 3 members. Received: {members}")
         discrete, found = self.discrete, self.found
@@ -72,7 +72,7 @@ class Ensemble(Posterior):
             perturbed = discrete.with_terms(self._perturbed_terms(draw[len(given) :]))
             perturbed = dataclasses.replace(perturbed, prior_shifts=shifts)
             with one_blas_thread():
-                member = solve(perturbed, start, Settings(start.status.tolerance or 1e-4))
+                member = solve(perturbed, start, Settings(start.status.tolerance or TOLERANCE))
             if not member.status.verdict.converged:
                 warnings.warn("A member did not converge.", ConvergenceWarning, stacklevel=2)
             self.members.append(member.state)

@@ -20,7 +20,7 @@ from ..exceptions import ConvergenceWarning
 from ..likelihoods.density import density
 from ..optimizers import LevenbergMarquardt
 from ..residuals import State
-from ..training import epochs, spline_fit
+from ..training import epochs, review, spline_fit
 from ..training.second_order import NEAR_DAMPING, Descent
 from ..training.settings import Settings
 from .base import Model, Posterior
@@ -59,7 +59,10 @@ class HMC(Posterior):
     ) -> None:
         super().__init__(model)
         self.discrete, self.found = self.result.discrete, self.result.assessment
-        self.remainder = self.result.laplace.numerical_part(self.discrete, self.found)
+        self.remainder = self.result.numerical_part
+        if not self.discrete.splines:
+            with one_blas_thread():
+                self.found = review.assess_in_own_space(self.discrete, self.result.iterate)
         found, parameters = self.found, self.discrete.trial.problem.parameters
         if undetermined := [name for name in found.undetermined if name in parameters]:
             raise ValueError(f"{undetermined} is not determined, so HMC needs a prior for it.")
@@ -257,10 +260,10 @@ class HMC(Posterior):
 
     def describe(self, queries: Sequence[Query], shape: tuple[int, ...] | None) -> tfd.Distribution:
         found, rng = self.found, np.random.default_rng(self.seed)
-        factor = np.column_stack([found.data_step, self.root, self.remainder.factor])
-        posterior = dataclasses.replace(self.remainder, factor=factor)
-        values, slopes, independent = self.queries.projected(queries, posterior)
-        values, slopes, independent = map(np.array, (values, slopes, independent))
+        factor = np.column_stack([found.data_step, self.root])
+        own = dataclasses.replace(self.remainder, state=found.state, factor=factor)
+        values, slopes, independent = map(np.array, self.queries.projected(queries, own))
+        slopes = np.hstack([slopes, self.queries.projected(queries, self.remainder)[1]])
         bounds = bounds_of(queries)
         free, gain = bounds.invert(values)
         slopes, size = slopes / gain[:, None], 1 + self.root.shape[1]

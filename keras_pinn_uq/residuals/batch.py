@@ -10,6 +10,7 @@ import tensorflow as tf
 from ..core import replicas
 from ..core.arrays import Array, Tensor
 from ..core.curvature import DenseLinearization, Linearization
+from ..derivatives.splines import SplineAdapter
 from .evaluator import Block, Evaluator, Slopes
 from .state import State
 
@@ -68,7 +69,8 @@ class Batch:
         return self.evaluator.traced(self.evaluator.slopes, state.layout, *arguments)
 
     def _is_on_host(self, state: State) -> bool:
-        return self.evaluator.compiled and state.layout.resizable and len(state.layout.parts) == 1
+        first, *others = state.layout.parts
+        return self.evaluator.compiled and isinstance(first, SplineAdapter) and not others
 
     def _unpadded(self, block: Block) -> tuple[Array, Array]:
         counts = np.asarray(block.counts)[:-1]

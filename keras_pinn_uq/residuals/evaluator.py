@@ -2,6 +2,7 @@
 
 import functools
 import itertools
+from collections import Counter
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -16,7 +17,7 @@ from ..derivatives.layerwise import Shares, total
 from ..expressions import evaluate, symbol
 from ..problem.formulas import Formula
 from ..problem.given_values import given_value
-from .networks import internal_symbol
+from .networks import internal_symbol, unit_symbol
 from .pointwise import Pointwise, Slopes, Slot
 from .state import Layout
 from .structure import mergeable
@@ -58,6 +59,7 @@ class Evaluator:
                 needed[part].update(c for _, c in trial.jets_in(trial.physical(atom)))
         self.channels = [closure(channels) for channels in needed]
         self._traced: dict[Hashable, Callable[..., Tensor]] = {}
+        self._calls = Counter[Hashable]()
 
     @functools.cached_property
     def pointwise(self) -> Pointwise:
@@ -69,6 +71,10 @@ class Evaluator:
         """Call a method as a graph, traced once per layout."""
         sized &= self.compiled and not layout.resizable
         key = method.__name__, layout, arguments[1].points.shape if sized else 0
+        self._calls[key] += 1
+        brief = self.compiled and self._calls[key] <= layout.parts[0].eager_calls
+        if brief and tf.executing_eagerly():
+            return method(layout, *arguments)
         if key not in self._traced:
             specs = tf.nest.map_structure(tf.TensorSpec.from_tensor, arguments)
             if not sized:
@@ -203,7 +209,7 @@ class Evaluator:
             for c in site
         ]
 
-    def _inputs(self, slot: Slot, block: Block) -> Tensor:
+    def _inputs(self, slot: Slot, block: Block, located: bool) -> Tensor:
         """The jets of a network's inputs, at each formula's site."""
         points, sites = block.points[: len(self.coordinates)], self.sites[slot]
         if any(site != self.coordinates for site in sites.values()):
@@ -214,6 +220,7 @@ class Evaluator:
             points = tf.concat(pieces, 1)
         known, shape = self.trial.coordinates(tf.unstack(points)), tf.shape(block.weights)
         features, channels = self.trial.parts[slot[0]].features, self.channels[slot[0]]
+        features += tuple(map(unit_symbol, self.trial.domain.axes)) * located
         derivatives = [[self.trial.feature(f, channel) for f in features] for channel in channels]
         rows = {
             d: tf.broadcast_to(evaluate(d, known), shape)
@@ -226,7 +233,7 @@ class Evaluator:
     def _arguments(
         self, network: Representation, slot: Slot, weights: Sequence[Tensor], block: Block
     ) -> tuple[Tensor, Tensor, tuple[Channel, ...]]:
-        own, inputs = weights[slot[0]], self._inputs(slot, block)
+        own, inputs = weights[slot[0]], self._inputs(slot, block, network.located)
         return tf.cast(own, network.dtype), tf.cast(inputs, network.dtype), self.channels[slot[0]]
 
     def _jets(self, part: int, outputs: Tensor, offsets: Tensor, sizes: Tensor) -> Tensor:

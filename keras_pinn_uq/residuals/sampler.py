@@ -9,7 +9,6 @@ import sympy as sp
 
 from ..analysis import Clock, Spots, find_clues, find_spots, is_opaque
 from ..analysis.onsets import EARLIEST
-from ..analysis.time_axis import TimeAxis, find_time_axis
 from ..core.arrays import Array
 from ..expressions import evaluate, symbol
 from . import sampling
@@ -26,11 +25,6 @@ class Sampler:
         self.system, self.trial = scaling.system, scaling.system.trial
         self._spots: dict[int, tuple[bytes, Spots | None]] = {}
         self._drawn: tuple[Hashable, dict[int, Rows]] = None, {}
-
-    @functools.cached_property
-    def time(self) -> TimeAxis | None:
-        regions = list(self.system.regions.values())
-        return None if self.clock else find_time_axis(self.trial.domain, regions)
 
     def source_sizes(self, state: State) -> dict[str, float]:
         """Each equation's rms scaled residual if the fields were constant."""

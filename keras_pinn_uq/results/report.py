@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from ..analysis.narrow import is_opaque, scanned_width
 from ..collocation import Cause, Failure
 from ..collocation.solution import MOST_WEIGHTS, MOST_WINDOWS
 from ..estimation import Assessment, Discretization
@@ -12,6 +13,7 @@ from ..exceptions import NotFiniteError
 from ..posteriors import Laplace
 from ..posteriors.base import central_interval
 from ..training.policy import Verdict
+from ..training.settings import TOLERANCE
 from .diagnostics import flags
 
 
@@ -73,7 +75,7 @@ def _table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
 def build_report(posterior: Laplace, failure: str | None) -> Report:
     """`failure` says what was not finite in the last fit, if anything was."""
     result, problem = posterior.result, posterior.queries.problem
-    discrete, tolerance = result.discrete, result.iterate.status.tolerance
+    discrete, tolerance = result.discrete, result.iterate.status.tolerance or TOLERANCE
     method = "splines" if discrete.splines else "network"
     try:
         errors, found, verdict = result.laplace.errors, result.assessment, result.verdict
@@ -109,6 +111,12 @@ def build_report(posterior: Laplace, failure: str | None) -> Report:
                 f"{discrete.trial.domain.describe(spots.centres[0])}, which a network may be too "
                 "smooth to follow. If its width does not matter, widen it and keep its integral."
             )
+    notes += [
+        f"'{name}' cannot be read, so it was scanned: a feature narrower than "
+        f"{scanned_width(region):.0e} of an axis, or a jump in a coefficient, may be missed."
+        for name, term in terms.items()
+        if (region := term.region) and region.dimension and is_opaque(problem, term.formula)
+    ]
     reason = _explain(verdict, found, tolerance, failure)
     if discrete.splines and verdict == Verdict.STALLED:
         reason += " The equations may amplify rounding errors, as chaos does, or be singular."
@@ -116,8 +124,12 @@ def build_report(posterior: Laplace, failure: str | None) -> Report:
         reason += " Or the problem is too ill-conditioned for float64."
     if found.failure and verdict != Verdict.NOT_FINITE:
         reason = _stopped(discrete, found.failure)
+    elif not found.known:
+        reason += " The error is too large to estimate, so the band says that nothing is known."
     if found.undetermined and verdict != Verdict.UNDETERMINED:
         reason += " " + _undetermined(discrete, found)
+    for name, place in found.places.items() if found.known else ():
+        reason += f" '{name}' is least determined near {discrete.trial.domain.describe(place)}."
     if gauges:
         reason += f" A constant in {gauges} is not determined."
     return Report(
@@ -145,7 +157,8 @@ def _explain(
     worst = [name for name, loss in found.losses.items() if loss > 0.05 * largest]
     error = max(found.numerical_error.values())
     return {
-        Verdict.UNTRAINED: "the model has not been fitted.",
+        Verdict.UNTRAINED: "the model has not been fitted."
+        + f" Its network's estimated error is {error:.1e}." * found.known,
         Verdict.UNFINISHED: "training ended, or the model changed, before a tolerance was met.",
         Verdict.TOLERANCE_MET: f"the numerical error is below the tolerance {tolerance:g}.",
         Verdict.NOISE_LIMITED: "the numerical error is small beside the statistical one.",
@@ -153,6 +166,8 @@ def _explain(
         f"tolerance of {tolerance:g}. The largest residuals are in {worst}.",
         Verdict.CONFLICT: f"the terms {worst} cannot be met: their residuals no longer fall, so "
         "the terms contradict each other, or a network is too small.",
+        Verdict.BLIND: f"the estimated error is {error:.1e}, though the residuals are small. The "
+        "equations amplify them more than a network can follow; splines may do better.",
         Verdict.FAILED: "the solve stopped short.",
         Verdict.TOO_LARGE: f"the estimated error is {error:.1e}, against a tolerance of "
         f"{tolerance:g}, and a finer solve fails or would pass the limit of size.",
@@ -162,7 +177,7 @@ def _explain(
 
 
 def _stopped(discrete: Discretization, failure: Failure) -> str:
-    scheme = discrete.setting.scheme
+    scheme = (discrete.splines or discrete.reference.setting).scheme
     time = scheme.names[scheme.time[0]] if scheme.time else ""
     at = f"{time} = {failure.time:.6g}"
     return {

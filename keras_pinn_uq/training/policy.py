@@ -17,6 +17,7 @@ STEP_SHARE = 0.1  # of the statistical error, for the step that the readings sti
 # of these, and grows by the second with each review up to the third. What is left is in the band.
 FREE_STEP_SHARE = 0.25, 0.15, 0.8
 REDUCIBLE = 0.5  # a true solution's loss is one that a step would cut by this share, or is small
+NEGLIGIBLE_RESIDUAL = 0.01  # of the statistical error: so small a conflict cannot matter
 ROUNDING_RESIDUAL = 2e-6  # the Gram matrix's rounding keeps a step from reducing a smaller one
 OTHER_POINTS = 2  # the leniency with which a verdict is confirmed, on points that it has not seen
 LOSS_GROWTH = 10  # past this, the weights or the problem are not those of the verdict
@@ -31,6 +32,7 @@ OVERFIT_PATIENCE = 2  # reviews
 OVERFIT, OVERFIT_NEAR, NEAR = 10, 2, 5
 FLAT, IRREDUCIBLE = 1.2, 0.1  # a loss within this ratio, that a step cuts by under this, is stuck
 TOO_FINE = 0.3  # if a step cuts less, what is missing is finer than any unit
+BLINDNESS = 1e3  # an error so many times the network's own estimate is beyond any training
 # The outer iteration, on the unknowns.
 SENSITIVITY_ERROR = 0.1  # with a larger error, the solution's sensitivities mislead
 NEGLIGIBLE_STEP = 0.3  # of the numerical error
@@ -58,10 +60,16 @@ class Verdict(enum.IntEnum):
     NOT_FINITE = 7
     FAILED = 8  # a solve on splines stopped short
     TOO_LARGE = 9
+    BLIND = 10  # the error is one that the network's residual hardly shows
 
     @property
     def converged(self) -> bool:
         return self in (Verdict.TOLERANCE_MET, Verdict.NOISE_LIMITED)
+
+    @property
+    def is_checked(self) -> bool:
+        """Whether only a thorough review gives it."""
+        return self.converged or self in (Verdict.UNDETERMINED, Verdict.FAILED, Verdict.BLIND)
 
 
 class Action(enum.Enum):
@@ -122,10 +130,10 @@ class Review:
     reducible: float = 1  # the share of the loss that a Gauss-Newton step would remove
     relative_residual: float = 0
     forced_residual: float = 0  # relative to the source instead, where that is the larger
-    unseen_error: float = 0  # a wide guess at the error behind an irreducible residual
     trust_ratio: float = 0  # the data step, over the longest for which a linear model holds
     free_modes: bool = False
     undetermined: bool = False
+    failed: bool = False  # whether splines have shown that there is no solution to find
 
     @property
     def error(self) -> float:
@@ -169,6 +177,8 @@ def decide(history: History) -> Action | Verdict:
                 verdict = judge(history.thorough, history, status.tolerance)
                 if verdict != Verdict.UNFINISHED:
                     return verdict
+                if _is_blind(history):
+                    return Verdict.BLIND
     if status.outer_steps > MOST_OUTER_STEPS:
         return Verdict.STALLED
     if history.mis_scaled and status.rescalings < MOST_RESCALINGS:
@@ -183,7 +193,7 @@ def decide_on_splines(history: History) -> Action | Verdict:
     review, status = history.review, history.status
     verdict = judge(review, history, status.tolerance)
     if verdict != Verdict.UNFINISHED:
-        return verdict if review.reducible > REDUCIBLE else Verdict.CONFLICT
+        return verdict if review.reducible > REDUCIBLE or review.failed else Verdict.CONFLICT
     if not history.refinable:
         return Verdict.TOO_LARGE
     errors = (review.error, *history.losses)
@@ -209,6 +219,8 @@ def has_settled(review: Review, local_tolerance: float) -> bool:
 
 def judge(review: Review, history: History, tolerance: float, leniency: float = 1) -> Verdict:
     """Whether the errors are small enough."""
+    if review.failed:
+        return Verdict.FAILED
     target = leniency * SAFETY * min(tolerance, LINEAR_RANGE)
     if not history.nested:
         if not review.error <= target:
@@ -237,6 +249,13 @@ def confirmed(history: History) -> Verdict:
     patient = replace(history, losses=(review.loss,) * HISTORY)
     verdict = judge(review, patient, status.tolerance, OTHER_POINTS)
     return status.verdict if verdict.converged else verdict
+
+
+def of_untrained(history: History, tolerance: float) -> Verdict:
+    """For a network that was trained elsewhere, if at all."""
+    verdict = judge(history.review, history, tolerance)
+    sound = verdict != Verdict.UNFINISHED and _is_consistent(history.review, tolerance)
+    return verdict if sound else Verdict.UNTRAINED
 
 
 def moves_unknowns(history: History) -> bool:
@@ -303,12 +322,19 @@ def _remedy(history: History) -> Action | Verdict:
 def _is_consistent(review: Review, tolerance: float) -> bool:
     """A compromise between conflicting equations has a tiny estimated error too."""
     noise = min(LINEAR_RANGE, *(field.statistical for field in review.fields))
-    if review.reducible > REDUCIBLE or review.unseen_error < NUMERICAL_SHARE * noise:
+    if review.reducible > REDUCIBLE or review.relative_residual < NEGLIGIBLE_RESIDUAL * noise:
         return True
     tolerance = min(tolerance, LINEAR_RANGE)
     return review.forced_residual < max(
         SAFETY * tolerance, min(ROUNDING_RESIDUAL, NEAR * tolerance)
     )
+
+
+def _is_blind(history: History) -> bool:
+    assert history.thorough is not None
+    error = history.thorough.error
+    hidden = error > max(BLINDNESS * history.review.error, UNRESOLVED_ERROR)
+    return hidden and len(history.losses) >= history.patience
 
 
 def _is_unresolved(review: Review) -> bool:
@@ -337,7 +363,8 @@ def _fails_to_fall(history: History, reviews: int, share: float) -> bool:
 
 def _excess(history: History) -> float:
     """The numerical error, over that to aim for."""
-    review, least = history.review, SAFETY * min(history.status.tolerance, LINEAR_RANGE)
+    review = history.thorough or history.review
+    least = SAFETY * min(history.status.tolerance, LINEAR_RANGE)
     return max(
         each.numerical / max(least, TARGET_SHARE * min(each.statistical, LINEAR_RANGE))
         for each in (*review.fields, *review.parameters)

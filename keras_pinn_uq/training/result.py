@@ -1,13 +1,14 @@
 """What a fit has come to."""
 
 import functools
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from ..core.curvature import one_blas_thread
 from ..estimation import Assessment, Discretization
-from ..estimation.laplace import LaplaceApproximation
+from ..estimation.laplace import LaplaceApproximation, numerical_factor
 from . import policy, review, spline_fit
 from .progress import Iterate
+from .settings import TOLERANCE
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,9 +28,12 @@ class Result:
 
     @functools.cached_property
     def verdict(self) -> policy.Verdict:
-        if not self.iterate.status.verdict.converged:
-            return self.iterate.status.verdict
-        return policy.confirmed(review.history_of(self.discrete, self.iterate, self.assessment))
+        verdict = self.iterate.status.verdict
+        untrained = verdict == policy.Verdict.UNTRAINED and not self.discrete.splines
+        if not (verdict.converged or untrained):
+            return verdict
+        history = review.history_of(self.discrete, self.iterate, self.assessment)
+        return policy.of_untrained(history, TOLERANCE) if untrained else policy.confirmed(history)
 
     @functools.cached_property
     def laplace(self) -> LaplaceApproximation:
@@ -37,3 +41,9 @@ class Result:
             return self.known_laplace
         with one_blas_thread():
             return LaplaceApproximation.of(self.discrete, self.assessment, self.verdict.converged)
+
+    @property
+    def numerical_part(self) -> LaplaceApproximation:
+        """What solving again cannot show: the numerical error, and free constants."""
+        factor = numerical_factor(self.discrete, self.assessment, self.verdict.converged)
+        return replace(self.laplace, state=self.assessment.state, factor=factor, noisy=0)

@@ -7,17 +7,21 @@ import numpy as np
 
 from ..core.arrays import Array
 from ..estimation import Assessment, Discretization, assess
+from ..estimation.check import assess_on_many_points, check
 from ..residuals import State
-from ..residuals.batch import BLOCK
 from . import epochs, policy
 from .policy import Action, Errors, History, Review, Verdict
 from .progress import Iterate
-from .settings import Settings
+from .settings import TOLERANCE, Settings
 
 WELL_SCALED = 0.05, 4  # the range of a field's amplitude, in its size
 NOISE_TRUST_RATIO = 0.3  # while the unknowns are further off, misfits say nothing of the noise
 OVERSHOOT = 0.7  # a step that turns back by this cosine, at this share of its length, is halved
 MOST_HALVINGS = 4
+REFERENCE_SHARE = (
+    1e-3,
+    0.02,
+)  # of the tolerance, for splines that check a network: on one axis, on more
 
 
 def is_due(discrete: Discretization, iterate: Iterate, settings: Settings, steps: int) -> bool:
@@ -85,13 +89,22 @@ def end_epoch(
 
 
 def assess_thoroughly(discrete: Discretization, iterate: Iterate) -> Assessment:
-    """On many points, that depend on the weights alone. The posterior is made from it."""
-    sampler = discrete.sampler
-    state = iterate.state.layout.state(discrete.rng(0), iterate.state.vector)
-    rows = 2 * sampler.default_rows(state) << iterate.status.doublings
-    rows = rows if discrete.trial.domain.dimension == 1 else max(rows, 4 * BLOCK)
-    drawn = sampler.draw(state, sampler.counts(rows), discrete.rng(1))
-    return assess(discrete, state, drawn, discrete.rng(9), thorough=True)
+    """In a second space, from the weights alone. The posterior is made from it."""
+    state, status = _whole(discrete, iterate), iterate.status
+    if status.anchored:  # waves would add free modes, along which the network cannot follow
+        return assess_in_own_space(discrete, iterate)
+    tolerance = min(status.tolerance or TOLERANCE, policy.LINEAR_RANGE)
+    local = max(REFERENCE_SHARE[discrete.trial.domain.dimension > 1] * tolerance, policy.TIGHTEST)
+    return check(discrete, state, status.doublings, local, policy.SAFETY * tolerance)
+
+
+def assess_in_own_space(discrete: Discretization, iterate: Iterate) -> Assessment:
+    """For what goes on to move the network's weights."""
+    return assess_on_many_points(discrete, _whole(discrete, iterate), iterate.status.doublings)
+
+
+def _whole(discrete: Discretization, iterate: Iterate) -> State:
+    return iterate.state.layout.state(discrete.rng(0), iterate.state.vector)
 
 
 def history_of(discrete: Discretization, iterate: Iterate, found: Assessment) -> History:
@@ -123,10 +136,10 @@ def summary(discrete: Discretization, found: Assessment) -> Review:
         found.reducible,
         found.relative_residual,
         np.sqrt(forced),
-        found.unseen_error,
         found.trust_ratio,
         bool(found.free_fields),
         bool(found.undetermined),
+        found.failure is not None,
     )
 
 

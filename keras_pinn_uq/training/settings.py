@@ -8,12 +8,13 @@ import numpy as np
 
 from ..residuals.system import System
 
+TOLERANCE = 1e-4
 EPOCHS = 500  # the default cap
 
 
 @dataclass(frozen=True)
 class Settings:
-    tolerance: float = 1e-4
+    tolerance: float = TOLERANCE
     second_order: bool = True
     batch_size: int | Mapping[str, int] | None = None
     steps_per_epoch: int = 10

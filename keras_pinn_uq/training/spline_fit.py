@@ -203,7 +203,7 @@ def end_epoch(
         return iterate, None
     found = assess_thoroughly(discrete, iterate)
     history = replace(review.history_of(discrete, iterate, found), refinable=not solution.limited)
-    outcome = Verdict.FAILED if found.failure else policy.decide_on_splines(history)
+    outcome = policy.decide_on_splines(history)
     if isinstance(outcome, Action):
         local = max(descent.local * policy.tightening(history), policy.TIGHTEST)
         iterate = replace(iterate, losses=(history.review.error, *iterate.losses))

@@ -7,7 +7,6 @@ import sympy as sp
 import keras_pinn_uq as pq
 from keras_pinn_uq.analysis import interface_terms, make_plan, surplus_conditions
 from keras_pinn_uq.analysis.statement import value_at
-from keras_pinn_uq.analysis.time_axis import find_time_axis
 from tests.problems import LEFT, LINE, RIGHT, hot_rod, poisson, t, u, x
 
 y = sp.Symbol("y")
@@ -43,8 +42,6 @@ def test_an_abrupt_wall_starts_a_clock(wall, onsets):
         "walls": pq.Equation(field, wall, on=strip.at(x, 0) | strip.at(x, 1)),
     }
     assert make_plan(pq.Problem(strip, terms)).clock.onsets == pytest.approx(onsets)
-    axis = find_time_axis(strip, [term.on for term in list(terms.values())[1:]])
-    assert axis.column == 1
 
 
 def test_the_exact_part_takes_the_jump_at_a_corner():

@@ -31,7 +31,7 @@ def test_it_needs_no_tensorflow():
 
 
 GOOD, NOISY = review(1e-5), review(1e-3, 1e-4, 1e-2)
-COMPROMISE = review(1e-5, reducible=0, forced_residual=0.01, unseen_error=0.06)
+COMPROMISE = review(1e-5, reducible=0, forced_residual=0.01, relative_residual=0.01)
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,65 @@
+"""The last word on a network: its error, found in a space that owes nothing to it."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from ..collocation import Cause
+from ..collocation.reference import with_splines
+from ..core.arrays import Array
+from ..residuals import State
+from ..residuals.batch import BLOCK
+from .assessment import Assessment
+from .assessor import assess
+from .discretization import Discretization
+from .two_grid import assess_differences
+from .waves import choose_waves, with_waves
+
+ROWS = 4  # for each direction, or the points would leave some of them free
+LINEAR_ERROR = 0.05  # past it, nonlinear equations are not like their linearisation
+
+
+def check(
+    discrete: Discretization, state: State, doublings: int, local: float, enough: float
+) -> Assessment:
+    """On splines where they suit the problem, as `Reference.solve`; otherwise among waves."""
+    trial, reference = discrete.trial, discrete.reference
+    if reference.applies:
+        solution = reference.solve(state, local, enough)
+        if not solution.failure and not solution.limited:
+            both = with_splines(trial, state, reference.in_units_of(state, solution.spline))
+            change = solution.outer - reference.setting.outer_of(both)
+            return assess_differences(discrete, solution, both, 2, change)
+        if solution.failure and solution.failure.cause != Cause.TOO_LARGE:
+            found = assess_on_many_points(discrete, state, doublings)
+            found.forget(solution.failure)
+            return found
+    found = assess_on_many_points(discrete, state, doublings, choose_waves(trial))
+    if max(found.numerical_error.values()) > LINEAR_ERROR and not _is_linear(discrete, state):
+        found.forget()
+    return found
+
+
+def assess_on_many_points(
+    discrete: Discretization, state: State, doublings: int, waves: Sequence[Array] = ()
+) -> Assessment:
+    """Among the network's own weights and the `waves`. The points depend on the weights alone."""
+    sampler, trial = discrete.sampler, discrete.trial
+    wider = with_waves(trial, state, waves) if waves else state
+    rows = 2 * sampler.default_rows(state) << doublings
+    rows = rows if trial.domain.dimension == 1 else max(rows, 4 * BLOCK)
+    rows = max(rows, BLOCK * round(ROWS * wider.solved / BLOCK))
+    drawn = sampler.draw(state, sampler.counts(rows), discrete.rng(1))
+    return assess(discrete, wider, drawn, discrete.rng(9), thorough=True)
+
+
+def _is_linear(discrete: Discretization, state: State) -> bool:
+    """Whether the equations' slopes are the same for small fields as for large ones."""
+    system, fields = discrete.system, len(discrete.trial.fields)
+    batch = system.batch({index: discrete.scaling.survey[index] for index in system.equations})
+    small, large = (
+        batch.at_random_jets(np.concatenate(state.scalars), np.full(fields, size)).sensitivity
+        for size in (0.1, 10)
+    )
+    solved = [field in system.solved_fields for field in discrete.trial.fields]
+    return np.allclose(small[solved], large[solved], 1e-4, 0)
