@@ -21,10 +21,10 @@ EXTENSION = 2
 def choose_waves(trial: Trial) -> list[Array]:
     """For each solved network, from the longest to the shortest, as `WithWaves` takes them."""
     parts = [part for part in trial.parts if not part.inferred]
-    share, found = sum(len(part.fields) for part in parts) ** -0.5, []
+    fields, found = sum(len(part.fields) for part in parts), []
     for part in parts:
         own, rng = trial.problem.fields[part.fields[0]], np.random.default_rng(0)
-        axes, count = len(own), int(share * WAVES[len(own) > 1])
+        axes, count = len(own), int(WAVES[len(own) > 1] / fields**0.5)
         log_ball = axes / 2 * math.log(math.pi) - math.lgamma(axes / 2 + 1)
         volumes = 2 * np.arange(count) + 1
         lengths = math.pi / EXTENSION * np.exp((np.log(volumes) - log_ball) / axes)

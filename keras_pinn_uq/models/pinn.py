@@ -34,6 +34,7 @@ from ..posteriors import Laplace
 from ..posteriors.queries import Uncertainty
 from ..problem import Problem
 from ..problem.points import columns_of
+from ..residuals.hidden_jumps import refuse_hidden_jumps
 from ..residuals.networks import Networks, choose_networks, narrow_layers
 from ..residuals.state import Scalars
 from ..results.report import Report, build_report
@@ -133,7 +134,9 @@ class PINN(BuiltModel):
             plan = plan_for_splines(problem)
         else:
             plan = Plan() if is_recipe(problem) else make_plan(problem)
-        return Engine(problem, networks, scalars, self.scale, self.seed, plan)
+        engine = Engine(problem, networks, scalars, self.scale, self.seed, plan)
+        refuse_hidden_jumps(engine.discrete.system, engine.discrete.scaling.initial)
+        return engine
 
     def _attach(self, engine: Engine) -> None:
         self.engine, self.problem = engine, engine.problem

@@ -113,7 +113,7 @@ def build_report(posterior: Laplace, failure: str | None) -> Report:
             )
     notes += [
         f"'{name}' cannot be read, so it was scanned: a feature narrower than "
-        f"{scanned_width(region):.0e} of an axis, or a jump in a coefficient, may be missed."
+        f"{scanned_width(region):.0e} of an axis may be missed."
         for name, term in terms.items()
         if (region := term.region) and region.dimension and is_opaque(problem, term.formula)
     ]

@@ -6,6 +6,7 @@ import keras
 import numpy as np
 import pytest
 import sympy as sp
+import tensorflow as tf
 from sympy import Derivative, DiracDelta, Heaviside, Piecewise
 
 import keras_pinn_uq as pq
@@ -93,3 +94,19 @@ def test_a_released_file_with_the_ambiguous_spelling_keeps_its_flux():
     exact = (sp.Min(x, 0.4) + sp.Max(x - 0.4, 0) / 10) / 0.46
     assert_solves(model, exact)
     assert_solves(fitted(model.problem), exact)
+
+
+def layered(conductivity):
+    def heat(at, fields, tape):
+        flux = conductivity(at["x"], fields["u"]) * tape.gradient(fields["u"], at["x"])
+        return tape.gradient(flux, at["x"])
+
+    terms = {"heat": pq.Residual(heat), "ends": pq.Equation(u, x, on=LINE.edge())}
+    return pq.Problem(LINE, terms, fields=[u])
+
+
+@pytest.mark.parametrize("level", [lambda x, u: x - 0.4, lambda x, u: u - 0.5])
+def test_a_jump_that_a_tape_would_drop_is_refused(level):
+    with pytest.raises(ValueError, match=r"'heat'.*highest derivative along 'x' jumps"):
+        pq.PINN(layered(lambda *both: 2 + tf.sign(level(*both))))
+    pq.PINN(layered(lambda *both: 2 + tf.tanh(1e4 * level(*both))))
