@@ -14,15 +14,24 @@ def scheme_of(problem: Problem) -> Scheme:
     )
 
 
+def has_bounds(problem: Problem) -> bool:
+    bounded = (name for name, unknown in problem.unknowns.items() if unknown.bounded)
+    return bool({*bounded} & {*scheme_of(problem).fields})
+
+
 def suits_splines(problem: Problem) -> bool:
+    """What is solved for a bounded field is singular where the field meets its bound."""
+    return is_plain(problem) and not has_bounds(problem)
+
+
+def is_plain(problem: Problem) -> bool:
     """A box with a complete set of conditions, and nothing that the network has the edge on."""
     scheme, terms = scheme_of(problem), problem.terms.values()
     described = any(t.region and t.likelihood is not None for t in terms)
     if described or any(getattr(t.likelihood, "objective", None) for t in terms):
         return False  # those are about a network's residuals
-    bounded = (name for name, unknown in problem.unknowns.items() if unknown.bounded)
-    if {*problem.ansatz, *bounded} & {*scheme.fields}:
-        return False  # what is solved for is then singular where the field meets its bound or value
+    if {*problem.ansatz} & {*scheme.fields}:
+        return False  # what is solved for is then singular where the ansatz fixes the field
     if scheme.obstacle() or scheme.surplus is None or scheme.has_slanted_steps():
         return False
     readings = any(term.readings for term in terms)

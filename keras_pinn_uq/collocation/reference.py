@@ -20,7 +20,7 @@ from ..residuals import Rows, State, Trial
 from ..residuals.sampler import Sampler
 from ..residuals.scaling import Scaling
 from ..residuals.system import System
-from .choice import scheme_of, suits_splines
+from .choice import has_bounds, is_plain, scheme_of
 from .setting import Setting
 from .solution import Solution
 from .solve import solve, solve_finer
@@ -33,8 +33,8 @@ ROUNDING = 1e-10
 
 
 class Reference:
-    def __init__(self, system: System) -> None:
-        self.system, self.trial = system, system.trial
+    def __init__(self, sampler: Sampler) -> None:
+        self.sampler, self.system, self.trial = sampler, sampler.system, sampler.trial
         self._marched: tuple[object, Solution | None] = None, None
 
     @functools.cached_property
@@ -42,9 +42,11 @@ class Reference:
         trial, problem = self.trial, self.trial.problem
         formulas = [term.formula for term in problem.terms.values()]
         single = any(isinstance(f, TapeFormula) and f.tape.dtype != "float64" for f in formulas)
-        if single or not suits_splines(problem):
+        if single or not is_plain(problem):
             return False
         scheme = scheme_of(problem)
+        if has_bounds(problem) and len(scheme.space) > 1:
+            return False  # refining a plane towards a bound that is met takes far too long
         surplus = sum(scheme.surplus or ())
         complete = surplus == 0 or (surplus > 0 and bool(problem.parameters))
         return complete and [*trial.parts[0].fields] == scheme.fields == self.system.solved_fields
@@ -55,7 +57,7 @@ class Reference:
         networks = {part.fields: part.network for part in own.parts}
         networks[own.parts[0].fields] = Splines()
         trial = Trial(own.problem, networks, own.scalars, True, Plan(own.exact_parts))
-        return Setting(Sampler(Scaling(System(trial)), None))
+        return Setting(self.sampler.for_scaling(Scaling(System(trial))))
 
     def solve(self, state: State, local: float, enough: float) -> Solution:
         """At the state's unknowns. After the solution comes a column for its own error.
@@ -117,6 +119,8 @@ class Reference:
         batch = system.batch({system.field_index[field]: Rows(points) for field in fields})
         found = np.array(list(batch.split(batch.values(state)).values()))
         for row, field in enumerate(fields):
+            if (unknown := self.trial.problem.unknowns.get(field)) and unknown.bounded:
+                found[row] = unknown.unconstrained(found[row])[0]
             found[row] -= (
                 value_at(self.trial.problem, parts[field], points) if field in parts else 0
             )

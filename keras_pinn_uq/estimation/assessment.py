@@ -1,5 +1,6 @@
 """What one linearisation on fresh points says about the present weights."""
 
+import copy
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -12,6 +13,8 @@ from .probes import Probes
 from .readings import NoiseFit
 
 UNKNOWN = 1e20  # the error, in a field's size, when nothing is known
+LINEAR_ERROR = 0.2  # past it, nonlinear equations are not like their linearisation
+FREE_WIDTH = 10  # of what nothing fixes, in spreads of its field
 LONGEST_STEP = 0.7  # in a logarithm, or relative to a quantity's size
 
 
@@ -23,6 +26,7 @@ class Assessment:
     losses: dict[str, float] = field(default_factory=dict)  # mean squared scaled residuals
     reducible: float = 0.0  # the share of the loss that a Gauss-Newton step would remove
     floors: Array | float = 0.0  # each field's scaled error that is no function: rounding
+    nonlinear: bool = False  # whether the error comes from a linearisation of such equations
     known: bool = True  # whether anything is known of the error
     newton_step: Array = field(init=False)  # the step that the equations ask for
     data_step: Array = field(init=False)  # the further step that readings and priors ask for
@@ -63,6 +67,20 @@ class Assessment:
         """Nothing is known of the error, nor so of the parameters."""
         self.known, self.failure, self.floors = False, failure, UNKNOWN
         self.numerical_error = dict.fromkeys(self.numerical_error, UNKNOWN)
+
+    def concluded(self, converged: bool) -> Assessment:
+        """What may be claimed of a fit. Unless it has converged, the step may have missed much."""
+        found = copy.copy(self)
+        if converged:
+            found.bound_factor = self.bound_factor[:, :0]
+            return found
+        pairs = self.numerical_error.items()
+        found.numerical_error = {n: float(np.hypot(e, self.bound_error[n])) for n, e in pairs}
+        open_ended = bool(self.free_fields) and not self.noise_fits
+        found.prior_factor = self.prior_factor * (FREE_WIDTH if open_ended else 1)
+        if self.nonlinear and (open_ended or max(found.numerical_error.values()) > LINEAR_ERROR):
+            found.forget(self.failure)
+        return found
 
     def parameter_errors(self) -> tuple[Array, Array, Array]:
         """For each unconstrained parameter: its data step, numerical and statistical errors."""

@@ -39,7 +39,7 @@ def assess(
 ) -> Assessment:
     """`rows` are the equations on points that training has not seen."""
     trial = discrete.trial
-    blocks = (1 + thorough) * min(trial.domain.dimension, 2)
+    blocks = min(trial.domain.dimension + thorough, 2)
     count = max(blocks * BLOCK // len(trial.fields), BLOCK // 2)
     points = trial.domain.sample(count, rng)
     probes = Probes(discrete, state, trial.fields, points, False)

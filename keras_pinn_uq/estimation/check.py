@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from ..collocation import Cause
+from ..collocation.choice import has_bounds
 from ..collocation.reference import with_splines
 from ..core.arrays import Array
 from ..residuals import State
@@ -16,7 +17,6 @@ from .two_grid import assess_differences
 from .waves import choose_waves, with_waves
 
 ROWS = 4  # for each direction, or the points would leave some of them free
-LINEAR_ERROR = 0.05  # past it, nonlinear equations are not like their linearisation
 
 
 def check(
@@ -25,19 +25,17 @@ def check(
     """On splines where they suit the problem, as `Reference.solve`; otherwise among waves."""
     trial, reference = discrete.trial, discrete.reference
     if reference.applies:
-        solution = reference.solve(state, local, enough)
+        # Where a field meets its bound, splines fail through no fault of the problem.
+        solution, bounded = reference.solve(state, local, enough), has_bounds(trial.problem)
         if not solution.failure and not solution.limited:
             both = with_splines(trial, state, reference.in_units_of(state, solution.spline))
             change = solution.outer - reference.setting.outer_of(both)
             return assess_differences(discrete, solution, both, 2, change)
-        if solution.failure and solution.failure.cause != Cause.TOO_LARGE:
+        if solution.failure and solution.failure.cause != Cause.TOO_LARGE and not bounded:
             found = assess_on_many_points(discrete, state, doublings)
             found.forget(solution.failure)
             return found
-    found = assess_on_many_points(discrete, state, doublings, choose_waves(trial))
-    if max(found.numerical_error.values()) > LINEAR_ERROR and not _is_linear(discrete, state):
-        found.forget()
-    return found
+    return assess_on_many_points(discrete, state, doublings, choose_waves(trial))
 
 
 def assess_on_many_points(
@@ -50,7 +48,9 @@ def assess_on_many_points(
     rows = rows if trial.domain.dimension == 1 else max(rows, 4 * BLOCK)
     rows = max(rows, BLOCK * round(ROWS * wider.solved / BLOCK))
     drawn = sampler.draw(state, sampler.counts(rows), discrete.rng(1))
-    return assess(discrete, wider, drawn, discrete.rng(9), thorough=True)
+    found = assess(discrete, wider, drawn, discrete.rng(9), thorough=True)
+    found.nonlinear = bool(drawn) and not _is_linear(discrete, state)
+    return found
 
 
 def _is_linear(discrete: Discretization, state: State) -> bool:

@@ -39,7 +39,7 @@ class Discretization:
         sampler = Sampler(scaling, clock)
         splines = Setting(sampler) if trial.splines else None
         return cls(
-            system, scaling, sampler, tuple(noises), seed, shifts, splines, Reference(system)
+            system, scaling, sampler, tuple(noises), seed, shifts, splines, Reference(sampler)
         )
 
     @property

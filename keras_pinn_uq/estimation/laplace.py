@@ -13,32 +13,32 @@ from ..derivatives.checked import WithWaves
 from ..residuals import Rows, State
 from ..residuals.batch import BLOCK
 from ..residuals.evaluator import Slopes
-from .assessment import Assessment
+from .assessment import FREE_WIDTH, Assessment
 from .discretization import Discretization
 from .freedom import vague_width
 from .head import fit_head
 from .noise_networks import fit_to_residuals
 from .waves import with_waves
 
-GAUGE_WIDTH = 10  # of a constant that nothing fixes, in spreads of its field
 ROUNDING = 1e-15
-EXPLAINED = 0.5  # if the second space cuts the loss by less, the error lies outside it too
 
 
-def numerical_factor(discrete: Discretization, found: Assessment, converged: bool) -> Array:
+def numerical_factor(discrete: Discretization, found: Assessment) -> Array:
     """Columns for the residuals' scatter, their step, what that leaves, and free constants."""
     state, trial = found.state, discrete.trial
     spreads = np.array([found.spreads[name] for name in trial.fields])
-    widths = np.array([GAUGE_WIDTH * (name in discrete.scaling.gauges) for name in trial.fields])
+    widths = np.array([FREE_WIDTH * (name in discrete.scaling.gauges) for name in trial.fields])
     constants = np.zeros((len(state.directions), len(trial.fields)))
     constants[state.offset_span] = np.diag(widths * spreads * state.scalars.sizes)
-    columns = [np.roll(found.numerical_factor, -1, axis=1), constants[:, widths > 0]]
+    columns = [
+        np.roll(found.numerical_factor, -1, axis=1),
+        found.bound_factor,
+        constants[:, widths > 0],
+    ]
     if not found.known:
         pairs = zip(trial.parameters, state.scalars.parameters, strict=True)
         vague = [vague_width(trial.problem.unknowns[name], free) for name, free in pairs]
         columns.append(np.eye(len(state.directions))[:, state.parameter_span] * vague)
-    elif not converged and found.reducible < EXPLAINED:
-        columns.append(found.bound_factor)
     return np.hstack(columns)
 
 
@@ -61,12 +61,10 @@ class LaplaceApproximation:
     scales: Mapping[int, Array] = field(default_factory=dict)  # of equations, as `Noise.fitted`
 
     @classmethod
-    def of(
-        cls, discrete: Discretization, found: Assessment, converged: bool
-    ) -> LaplaceApproximation:
+    def of(cls, discrete: Discretization, found: Assessment) -> LaplaceApproximation:
         state, names = found.state, discrete.trial.fields
         spreads = np.array([found.spreads[name] for name in names])
-        numerical = numerical_factor(discrete, found, converged)
+        numerical = numerical_factor(discrete, found)
         # These add up, so they are one column.
         untaken = found.data_step + discrete.system.nested * found.newton_step
         columns = [found.noise_factor, numerical, found.prior_factor, untaken[:, None]]
@@ -90,8 +88,6 @@ class LaplaceApproximation:
         floors += found.floors
         parts = found.numerical_error, found.statistical_error, found.data_step_error
         totals = np.linalg.norm([[part[name] for name in names] for part in parts], axis=0)
-        if not converged and found.reducible < EXPLAINED:
-            totals = np.hypot(totals, [found.bound_error[name] for name in names])
         # Only a well-solved field is known to be constant, and so judged by its size instead.
         deviations = np.maximum([found.deviations[name] for name in names], totals * spreads / 3)
         totals *= np.where(totals > 1e-3, spreads / np.minimum(deviations + 1e-300, spreads), 1)

@@ -8,6 +8,7 @@ from scipy import linalg
 from ..collocation import Failure, Solution, solve_finer
 from ..core.arrays import Array, rms
 from ..core.spline import Spline
+from ..distributions.bounds import Bounds
 from ..residuals import State
 from ..residuals.batch import BLOCK
 from . import freedom
@@ -21,6 +22,7 @@ from .regression import Source
 IRREDUCIBLE = 0.7  # a residual that the second solve cuts by less is no error of the mesh
 ROUNDING = 1e-11  # of a field's spread: what the two solves' own rounding may hide
 VANISHING = 0.2
+LEAP = 300  # in a logarithm; the square of more would overflow
 ROUNDING_DEFECT = 1e-11
 TYPICAL = 0.8  # the quantile that judges a residual, since that at a singular corner never falls
 
@@ -98,6 +100,7 @@ class _SplineModel(LinearModel):
     ) -> None:
         super().__init__(discrete, state, np.random.default_rng(0))
         self.inner, self.solution, self.result.reducible = state.solved, solution, 1.0
+        self.solves = errors  # whose differences are known
         self.tangents = slice(errors, errors + solution.tangents)
         self.result.free_fields, self.typical = [], dict[int, Array]()
         units = np.eye(self.total, self.inner)
@@ -131,16 +134,32 @@ class _SplineModel(LinearModel):
         self.infer()
         probes = Probes(discrete, self.state, trial.fields, points, False)
         result.measure(discrete, probes, self._units(probes))
+        self._measure_bounded(probes)
         result.floors = ROUNDING * np.array(list(result.spreads.values()))
         return result
 
+    def _measure_bounded(self, probes: Probes) -> None:
+        """Near its bound a field has no slope to speak of, so a linear step there shows nothing."""
+        steps = probes.changes(self.result.newton_step)[..., 0]
+        for row, name in enumerate(probes.fields):
+            if (unknown := self.trial.problem.unknowns.get(name)) and unknown.bounded:
+                bounds, unit, errors = (
+                    Bounds(*unknown.bounds),
+                    probes.units[row],
+                    self.result.numerical_error,
+                )
+                free, slopes = bounds.invert(own := probes.values[row] * unit)
+                moved = np.asarray(bounds(free + np.clip(steps[row] * unit / slopes, -LEAP, LEAP)))
+                size = max(self.result.spreads[name] * unit, moved.std())
+                errors[name] = max(errors[name], float(rms(moved - own) / size))
+
     def _units(self, probes: Probes) -> Array:
         """Each field's spread. One that has none, or loses it in the second solve, is constant."""
-        spreads, sizes = probes.values.std(1), self.state.scalars.sizes
-        changes = probes.changes(self.errors[:, :1]).sum(2)
-        better = (probes.values + changes).std(1)
-        spreads = np.maximum(spreads, better)
-        constant = (spreads < ROUNDING) | (better < VANISHING * spreads)
+        sizes, changes = self.state.scalars.sizes, probes.changes(self.errors[:, : self.solves])
+        better = probes.values + changes[..., :1].sum(2)
+        spreads = better.std(1)
+        before = (better + changes[..., 1] if self.solves == 2 else probes.values).std(1)
+        constant = (spreads < ROUNDING) | (spreads < VANISHING * before)
         guesses = np.minimum(self.discrete.scaling.initial[1], max(sizes.max(), 1))
         return np.where(constant, np.maximum(guesses / sizes, 1), spreads)
 

@@ -26,6 +26,12 @@ class Sampler:
         self._spots: dict[int, tuple[bytes, Spots | None]] = {}
         self._drawn: tuple[Hashable, dict[int, Rows]] = None, {}
 
+    def for_scaling(self, scaling: Scaling) -> Sampler:
+        """For the same problem in another representation. What has been found is kept."""
+        other = Sampler(scaling, None)
+        other._spots = dict(self._spots)
+        return other
+
     def source_sizes(self, state: State) -> dict[str, float]:
         """Each equation's rms scaled residual if the fields were constant."""
         system, survey = self.system, self.scaling.survey

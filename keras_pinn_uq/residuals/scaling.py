@@ -14,6 +14,7 @@ from .structure import is_uniform
 from .system import System
 from .trial import Trial
 
+RUNAWAY = 1e8  # a size that still changes by this factor will never settle
 GENERIC = 0.3  # an unconstrained value off the start, which may be a zero that erases a term
 
 
@@ -82,6 +83,7 @@ def _find_scales(batch: Batch, parameters: Array) -> Array:
         [np.broadcast_to(r.targets, len(r.points)) for r in batch.rows.values()]
     )
 
+    first, tried = sizes, []
     for _ in range(12):
         scalars = np.concatenate([parameters, offsets, sizes])
         norms = np.concatenate([d * np.sqrt(len(d)) for d in _divisors(batch, scalars).values()])
@@ -101,7 +103,11 @@ def _find_scales(batch: Batch, parameters: Array) -> Array:
         before = sizes
         sizes = _sizes(batch, targets, parameters, offsets, sizes, free_size)
         if np.allclose(sizes, before, rtol=0.02, atol=0) and np.abs(move).max() < 0.02:
-            break
+            return np.stack([offsets, sizes])
+        tried.append(np.log(sizes))
+    # Fields that size each other through a singular term can run away together.
+    if np.ptp(tried[len(tried) // 2 :], axis=0).max() > np.log(RUNAWAY):
+        sizes = np.where(free_size & (offsets != 0), np.abs(offsets), first)
     return np.stack([offsets, sizes])
 
 

@@ -120,15 +120,13 @@ def build_report(posterior: Laplace, failure: str | None) -> Report:
     reason = _explain(verdict, found, tolerance, failure)
     if discrete.splines and verdict == Verdict.STALLED:
         reason += " The equations may amplify rounding errors, as chaos does, or be singular."
-    if discrete.splines and verdict == Verdict.UNDETERMINED:
-        reason += " Or the problem is too ill-conditioned for float64."
     if found.failure and verdict != Verdict.NOT_FINITE:
         reason = _stopped(discrete, found.failure)
     elif not found.known:
-        reason += " The error is too large to estimate, so the band says that nothing is known."
+        reason += " No linear estimate of the error holds, so the band says that nothing is known."
     if found.undetermined and verdict != Verdict.UNDETERMINED:
         reason += " " + _undetermined(discrete, found)
-    for name, place in found.places.items() if found.known else ():
+    for name, place in () if found.failure else found.places.items():
         reason += f" '{name}' is least determined near {discrete.trial.domain.describe(place)}."
     if gauges:
         reason += f" A constant in {gauges} is not determined."
@@ -172,7 +170,8 @@ def _explain(
         Verdict.TOO_LARGE: f"the estimated error is {error:.1e}, against a tolerance of "
         f"{tolerance:g}, and a finer solve fails or would pass the limit of size.",
         Verdict.UNDETERMINED: f"{found.undetermined} is not determined by the terms: a condition "
-        "or a reading is missing. The band is wide along the free directions.",
+        "or a reading is missing, or the equations amplify errors too much for this method. The "
+        "band is wide along the free directions.",
     }[verdict]
 
 

@@ -21,7 +21,7 @@ class Result:
     known_laplace: LaplaceApproximation | None = None
 
     @functools.cached_property
-    def assessment(self) -> Assessment:
+    def checked(self) -> Assessment:
         with one_blas_thread():
             method = spline_fit if self.discrete.splines else review
             return self.known_assessment or method.assess_thoroughly(self.discrete, self.iterate)
@@ -32,18 +32,22 @@ class Result:
         untrained = verdict == policy.Verdict.UNTRAINED and not self.discrete.splines
         if not (verdict.converged or untrained):
             return verdict
-        history = review.history_of(self.discrete, self.iterate, self.assessment)
+        history = review.history_of(self.discrete, self.iterate, self.checked)
         return policy.of_untrained(history, TOLERANCE) if untrained else policy.confirmed(history)
+
+    @functools.cached_property
+    def assessment(self) -> Assessment:
+        return self.checked.concluded(self.verdict.converged)
 
     @functools.cached_property
     def laplace(self) -> LaplaceApproximation:
         if self.known_laplace:
             return self.known_laplace
         with one_blas_thread():
-            return LaplaceApproximation.of(self.discrete, self.assessment, self.verdict.converged)
+            return LaplaceApproximation.of(self.discrete, self.assessment)
 
     @property
     def numerical_part(self) -> LaplaceApproximation:
         """What solving again cannot show: the numerical error, and free constants."""
-        factor = numerical_factor(self.discrete, self.assessment, self.verdict.converged)
+        factor = numerical_factor(self.discrete, self.assessment)
         return replace(self.laplace, state=self.assessment.state, factor=factor, noisy=0)

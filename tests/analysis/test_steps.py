@@ -6,7 +6,7 @@ import sympy as sp
 
 import keras_pinn_uq as pq
 from keras_pinn_uq.analysis.steps import Line
-from keras_pinn_uq.models.choice import scheme_of, suits_splines
+from keras_pinn_uq.collocation.choice import scheme_of, suits_splines
 from tests.problems import LEFT, LINE, RIGHT, hot_rod, poisson, t, u, x
 
 y, q = sp.Symbol("y"), sp.Function("q")
