@@ -34,8 +34,8 @@ from ..posteriors import Laplace
 from ..posteriors.queries import Uncertainty
 from ..problem import Problem
 from ..problem.points import columns_of
-from ..residuals.hidden_jumps import refuse_hidden_jumps
 from ..residuals.networks import Networks, choose_networks, narrow_layers
+from ..residuals.opaque import refuse_hidden_jumps, refuse_mixing
 from ..residuals.state import Scalars
 from ..results.report import Report, build_report
 from ..results.suggest import suggest
@@ -134,6 +134,7 @@ class PINN(BuiltModel):
             plan = plan_for_splines(problem)
         else:
             plan = Plan() if is_recipe(problem) else make_plan(problem)
+        refuse_mixing(problem)
         engine = Engine(problem, networks, scalars, self.scale, self.seed, plan)
         refuse_hidden_jumps(engine.discrete.system, engine.discrete.scaling.initial)
         return engine

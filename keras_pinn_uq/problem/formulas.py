@@ -49,11 +49,6 @@ class TapeFormula:
             except tf.errors.InvalidArgumentError:
                 raise ValueError(f"the function failed: {error.message}") from None
         self.tape.refuse_untrained([], "make it an Unknown, or use a PhysicsModel")
-        if not self.tape.pointwise:
-            raise ValueError(
-                "the function mixes points, as a mean over them does, or holds data by row. Each "
-                "entry must depend on its own point alone. For an integral, add a field."
-            )
         self.function, self.leaves, axes = function, [*sample, *starts], list(sample)
         self.names = {*sample, *self.tape.parameters}
         self._atoms = {

@@ -1,14 +1,25 @@
-"""Jumps in a `Residual` or a given layer, which cannot be read and so are sought by bisection."""
+"""A `Residual` or a given layer cannot be read, so it is tried for what would mislead a fit."""
 
 import numpy as np
 
 from ..analysis import is_opaque
 from ..core.arrays import Array
+from ..problem import Problem
+from ..problem.formulas import TapeFormula
 from .system import System
 
 SEGMENTS, HALVINGS = 4096, 40
 LENGTH = 1 / 16  # of a segment, in half-axes
 JUMP = 1e-6  # of the coefficient
+
+
+def refuse_mixing(problem: Problem) -> None:
+    for term in problem.terms.values():
+        if isinstance(term.formula, TapeFormula) and not term.formula.tape.pointwise:
+            raise ValueError(
+                f"Term '{term.name}': the function mixes points, as a mean over them does, or "
+                "holds data by row. Each entry must depend on its own point alone."
+            )
 
 
 def refuse_hidden_jumps(system: System, scales: Array) -> None:
