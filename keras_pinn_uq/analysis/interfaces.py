@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 import numpy as np
 import sympy as sp
 import tensorflow as tf
+from scipy.spatial import KDTree
 from sympy.core.function import AppliedUndef
 
 from ..core.arrays import Array, naming
@@ -16,8 +17,9 @@ from ..expressions.lowering import STEPS, WithSteps, indicator
 from ..problem import Problem
 from ..problem.given_values import given_value
 from ..problem.problem import Term
-from .jumps import Crossing, Flux, Surface, steps_in
+from .jumps import Crossing, Flux, Surface, derivative_order, steps_in
 from .levels import levels
+from .seams import refuse_jumps_at_seams
 from .statement import equations, highest_order, orders_of
 from .steps import Line, coordinates_in, switches
 
@@ -34,18 +36,22 @@ def interface_terms(problem: Problem) -> list[Term]:
     """For each surface on which an equation is singular, the jumps of its fluxes."""
     forms = {t.name: t.with_steps for t, _, _ in equations(problem, inner=True) if t.with_steps}
     found: dict[sp.Expr, dict[sp.Expr, Array]] = {}
+    every: dict[sp.Expr, None] = {}
     for name, form in forms.items():
         with naming(f"Term '{name}'"):
-            for step in dict.fromkeys([*steps_in(problem, form), *form.switched]):
+            refuse_jumps_at_seams(problem, form)
+            every |= (own := dict.fromkeys([*steps_in(problem, form), *form.switched]))
+            for step in own:
                 for level, places in _surfaces(problem, form, step):
                     found.setdefault(level, {})[step] = places
     terms: list[Term] = []
     for level, steps in found.items():
-        fluxes = Crossing(problem, forms, Surface(level, list(steps))).fluxes()
         region: Region = Contour(problem.domain, level)
-        if fluxes and level.is_Symbol:
+        if level.is_Symbol:
             places = Line(problem, level.name, {}).distinct(np.concatenate([*steps.values()]))
             region = Planes(problem.domain, level.name, places)
+        jumping = [step for step in every if step in steps or _jumps_on(problem, step, region)]
+        fluxes = Crossing(problem, forms, Surface(level, jumping)).fluxes()
         for flux in fluxes:
             terms.append(_jump(problem, flux, region, 1 + len(terms)))
     return terms
@@ -116,6 +122,20 @@ def _jump(problem: Problem, flux: Flux, region: Region, number: int) -> Term:
         )
 
 
+def _jumps_on(problem: Problem, step: sp.Expr, region: Region) -> bool:
+    """Whether a step that needs no interface of its own shares this one."""
+    known = [level for level, _ in switches(problem, [step])]
+    placed = any(level.has(*map(symbol, problem.parameters)) for level in known)
+    if placed or any(atom.name in problem.fields for atom in atoms_of(step)):
+        return False
+    if isinstance(region, Contour):
+        return region.level in levels(problem, step)
+    assert isinstance(region, Planes)
+    places, axis = _places(problem, region.name, step, False), problem.domain.axes[region.name]
+    gaps = KDTree(axis.to_unit(region.values)[:, None]).query(axis.to_unit(places)[:, None])[0]
+    return bool((gaps < 4 * PLANE_GAP).any())
+
+
 def _plane_gap(problem: Problem, name: str) -> sp.Expr:
     axis = problem.domain.axes[name]
     return PLANE_GAP * (symbol(name) if axis.log else sp.Float(max(-axis.low, axis.high)))
@@ -124,7 +144,7 @@ def _plane_gap(problem: Problem, name: str) -> sp.Expr:
 def _surfaces(problem: Problem, form: WithSteps, step: sp.Expr) -> Iterator[tuple[sp.Expr, Array]]:
     """Those on which a step matters: each one's level, and if that is a coordinate, its places."""
     derived, leading = _roles(problem, form, step)
-    derived |= step in form.switched
+    derived = max(derived, step in form.switched)
     if any(atom.name in problem.fields for atom in atoms_of(step)):
         if (derived or max(leading.values(), default=0) > 1) and _jumps_somewhere(problem, step):
             raise ValueError(
@@ -149,34 +169,27 @@ def _surfaces(problem: Problem, form: WithSteps, step: sp.Expr) -> Iterator[tupl
         if any(coordinates_in(problem, level) == {name} for level in known):
             if impulse and coordinates_in(problem, step) == {name}:
                 _refuse_grazing(problem, name, step.args[0])
-            if (places := _places(problem, name, step)).size:
+            if (places := _places(problem, name, step, derived > 1)).size:
                 yield symbol(name), places
-    if any(len(coordinates_in(problem, level)) > 1 for level in known):
-        for level in levels(problem, step):
-            if len(coordinates_in(problem, level)) > 1 and level.has(*STEPS):
-                raise ValueError(
-                    "a slanted interface cannot be given through Mod, floor or another step."
-                )
-            if len(coordinates_in(problem, level)) > 1 and Contour(problem.domain, level).found:
-                yield from [(level, np.zeros(0))] * _jumps_somewhere(problem, step)
-            elif impulse and _jumps_somewhere(problem, step):
-                raise ValueError("the line of its DiracDelta could not be traced.")
+    if not any(len(coordinates_in(problem, level)) > 1 for level in known):
+        return
+    slanted = [level for level in levels(problem, step) if len(coordinates_in(problem, level)) > 1]
+    if derived < 2 and not _jumps_somewhere(problem, step):
+        return
+    if not slanted or any(level.has(*STEPS) for level in slanted):
+        raise ValueError("a slanted interface cannot be given through Mod, floor or a table.")
+    for level in slanted:
+        if Contour(problem.domain, level).found:
+            yield level, np.zeros(0)
+        elif impulse:
+            raise ValueError("the line of its DiracDelta could not be traced.")
 
 
-def _roles(problem: Problem, form: WithSteps, step: sp.Expr) -> tuple[bool, dict[str, int]]:
-    """Whether it is differentiated; and the order of each highest derivative that it multiplies."""
-
-    def is_own(node: sp.Basic) -> bool:
-        return isinstance(node, sp.Expr) and [
-            *steps_in(problem, form._replace(expression=node))
-        ] == [step]
-
+def _roles(problem: Problem, form: WithSteps, step: sp.Expr) -> tuple[int, dict[str, int]]:
+    """How often it is differentiated; and the order of each top derivative that it multiplies."""
     nodes = form.expression.atoms(AppliedUndef, sp.DiracDelta)
-    derived = any(
-        is_own(n)
-        and (isinstance(n, sp.DiracDelta) or (any(n.orders) and n.name not in problem.fields))
-        for n in nodes
-    )
+    own = (n for n in nodes if next(steps_in(problem, form._replace(expression=n)), None) == step)
+    derived = max((derivative_order(problem, form, node) for node in own), default=0)
     leading: dict[str, int] = {}
     for atom in (a for a in atoms_of(form.expression) if a.name in problem.fields):
         for name, order in orders_of(problem, atom).items():
@@ -200,9 +213,11 @@ def _refuse_grazing(problem: Problem, name: str, level: sp.Expr) -> None:
         )
 
 
-def _places(problem: Problem, name: str, step: sp.Expr) -> Array:
-    """The steps along an axis at which it is not continuous."""
+def _places(problem: Problem, name: str, step: sp.Expr, kinks: bool) -> Array:
+    """The steps along an axis at which it is not continuous; or with `kinks`, all of them."""
     rng, steps = np.random.default_rng(0), Line(problem, name, {}).steps([step])
+    if kinks or not steps.size:
+        return steps
     kept = np.zeros(len(steps), bool)
     count = 64 if len(step.free_symbols) > 1 else 1
     for point in problem.domain.sample(count, rng):

@@ -44,9 +44,24 @@ def steps_in(problem: Problem, form: WithSteps) -> Iterator[sp.Expr]:
     for node in nodes:
         if (found := _as_step(problem, form, node)) is not None:
             nodes.skip()
+            if any(
+                derivative_order(problem, form, n)
+                for a in node.args
+                for n in sp.preorder_traversal(a)
+            ):
+                raise ValueError("it has an impulse inside a step. Multiply the two instead.")
             yield found
         elif _switches_fields(problem, node):
             yield from (indicator(node, branch) for branch in range(len(node.args)))
+
+
+def derivative_order(problem: Problem, form: WithSteps, node: sp.Basic) -> int:
+    """How many times the node differentiates a step: 1 for a delta."""
+    if isinstance(node, sp.DiracDelta):
+        return 1 + int(sum(node.args[1:]))
+    if not isinstance(node, AppliedUndef) or (step := _as_step(problem, form, node)) is None:
+        return 0
+    return sum(node.orders) - (0 if node.name in form.steps else step.orders[0])
 
 
 def _as_step(problem: Problem, form: WithSteps, node: sp.Basic) -> sp.Expr | None:
@@ -55,21 +70,24 @@ def _as_step(problem: Problem, form: WithSteps, node: sp.Basic) -> sp.Expr | Non
         table = problem.given.get(node.name)
         if node.name in form.steps:
             return form.steps[node.name]
-        held = isinstance(table, Table) and table.interpolation == "previous"
-        return applied(node.name, node.args) if held else None
+        if isinstance(table, Table) and node.orders[0] >= table.degree:
+            return applied(node.name, node.args, [table.degree])
+        return None
     if isinstance(node, sp.DiracDelta | sp.Heaviside | sp.sign):
         return sp.Heaviside(node.args[0])
     return node if isinstance(node, STEPS) and not _switches_fields(problem, node) else None
 
 
 def _switches_fields(problem: Problem, node: sp.Basic) -> bool:
-    """Whether it is a Piecewise that picks among expressions in the fields, by place alone."""
+    """Whether it is a Piecewise that picks, by place alone, among fields or impulses."""
 
     def has_fields(part: sp.Basic) -> bool:
         return any(atom.name in problem.fields for atom in atoms_of(part))
 
-    piecewise = isinstance(node, sp.Piecewise) and has_fields(node)
-    return piecewise and not any(has_fields(pair.cond) for pair in node.args)
+    if not isinstance(node, sp.Piecewise) or any(has_fields(pair.cond) for pair in node.args):
+        return False
+    derived = any(any(atom.orders) for atom in atoms_of(node))
+    return derived or has_fields(node) or node.has(sp.DiracDelta)
 
 
 class Crossing:
@@ -86,7 +104,6 @@ class Crossing:
         self.singular = {s for chain in self.chains.values() for s in chain[1:]}
         self.forms = {name: self._symbolic(form, form.expression) for name, form in forms.items()}
         self.orders: dict[str, int] = {}
-        self._factors: list[tuple[str, sp.Expr]] = []  # of each delta, by term
         for atom in (atom for form in self.forms.values() for atom in self._fields(form)):
             self.orders[atom.name] = max(self.orders.get(atom.name, 0), self._order(atom))
 
@@ -124,9 +141,8 @@ class Crossing:
                 return form.regular(node)
             return functools.reduce(self._derivative, moves, value)
         if isinstance(node, sp.DiracDelta | AppliedUndef):
-            count = node.orders[0] if isinstance(node, AppliedUndef) else 1 + sum(node.args[1:])
             rise = sum(node.args[0].diff(c) * slope for c, slope in self.slopes.items())
-            for _ in range(count):
+            for _ in range(derivative_order(self.problem, form, node)):
                 value = sum(self._derivative(value, c) * s for c, s in self.slopes.items()) / rise
         return value
 
@@ -136,99 +152,103 @@ class Crossing:
         found = piecewise_derivative(plain, coordinate)
         for atom, name in atoms.items():
             for place, argument in enumerate(atom.args):
-                higher = (
-                    applied(
-                        atom.name,
-                        atom.args,
-                        np.add(atom.orders, np.arange(len(atom.args)) == place).tolist(),
-                    )
-                    if argument.has(coordinate)
-                    else 0
-                )
-                found += plain.diff(name) * higher * piecewise_derivative(argument, coordinate)
+                if argument.has(coordinate):
+                    orders = [k + (number == place) for number, k in enumerate(atom.orders)]
+                    higher = applied(atom.name, atom.args, orders)
+                    found += plain.diff(name) * higher * piecewise_derivative(argument, coordinate)
         for chain in self.chains.values():
             for own, following in itertools.pairwise(chain):
-                found += (
-                    plain.diff(own) * following * self.slopes[coordinate] if plain.has(own) else 0
-                )
+                if plain.has(own):
+                    found += plain.diff(own) * following * self.slopes[coordinate]
         return found.xreplace({name: atom for atom, name in atoms.items()})
 
     def fluxes(self) -> list[Flux]:
-        """Of the equations with a singular part, and those that share their highest derivatives."""
-        values = [chain[0] for chain in self.chains.values()]
-        tops = {
-            n: [a for a in self._fields(f) if self._order(a) == self.orders[a.name] > 0]
-            for n, f in self.forms.items()
-        }
-        chosen = {
-            name
-            for name, form in self.forms.items()
-            if form.has(*self.singular) or any(form.diff(atom).has(*values) for atom in tops[name])
-        }
-        for _ in self.forms:
-            free = {atom.name for name in chosen for atom in tops[name]}
-            chosen |= {name for name in self.forms if free & {atom.name for atom in tops[name]}}
+        """Each equation is integrated until nothing in it is singular."""
+        depths, lowest = self._depths()
         found = []
-        for name in (name for name in self.forms if name in chosen):
-            form, orders = self.forms[name], {field: self.orders[field] for field in free}
+        for name, form in self.forms.items():
             with naming(f"Term '{name}'"):
-                while True:
-                    form, orders = (
-                        self._integrated(name, form, orders),
-                        {f: k - 1 for f, k in orders.items()},
-                    )
-                    found.append((name, form, orders))
-                    if not form.has(*self.singular):
-                        break
-                    if len(self.across) > 1:
-                        raise ValueError("a step's second derivative must lie across one axis.")
-        lowest = {f: min(orders[f] for _, _, orders in found) for f in free}
-        for name, factor in self._factors:
-            with naming(f"Term '{name}'"):
-                self._refuse_jumping(factor, lowest)
-        return [Flux(name, *self._restored(form, lowest)) for name, form, _ in found]
+                if depths[name] > 1 and len(self.across) > 1:
+                    raise ValueError("a step's second derivative must lie across one axis.")
+                for atom in {*atoms_of(form)} - {*self._fields(form)}:
+                    if self._excess(atom, lowest) > 0 and atom.has(*self.across):
+                        raise ValueError(
+                            f"it reads a derivative of '{atom.name}' elsewhere, which an impulse "
+                            "makes infinite. State that impulse in this term too."
+                        )
+                for _ in range(depths[name]):
+                    form = self._integrated(form, lowest)
+                    found.append(Flux(name, *self._restored(form, lowest)))
+        return found
 
-    def _integrated(self, name: str, form: sp.Expr, orders: Mapping[str, int]) -> sp.Expr:
+    def _excess(self, atom: sp.Expr, lowest: Mapping[str, int]) -> int:
+        """0 for a field's derivative that jumps, 1 for the next, which is a delta, and so on."""
+        return self._order(atom) - lowest[atom.name] if atom.name in lowest else -1
+
+    def _depths(self) -> tuple[dict[str, int], dict[str, int]]:
+        """How singular each equation is; and each field's lowest derivative that jumps."""
+        values = [chain[0] for chain in self.chains.values()]
+        ranks = {own: rank for chain in self.chains.values() for rank, own in enumerate(chain)}
+        depths, tops, lowest = {}, {}, dict[str, int]()
+        for name, form in self.forms.items():
+            tops[name] = [
+                a for a in self._fields(form) if self._order(a) == self.orders[a.name] > 0
+            ]
+            leading = any(form.diff(atom).has(*values) for atom in tops[name])
+            depths[name] = max([int(leading), *(ranks.get(s, 0) for s in form.free_symbols)])
+        for name in [*self.forms] * (len(self.forms) + 1):
+            excesses = (self._excess(atom, lowest) for atom in self._fields(self.forms[name]))
+            depths[name] = max([depths[name], *excesses])
+            for atom in tops[name] if depths[name] else ():
+                own = max(self._order(atom) - depths[name], 0)
+                lowest[atom.name] = min(lowest.get(atom.name, own), own)
+        return depths, lowest
+
+    def _integrated(self, stated: sp.Expr, lowest: Mapping[str, int]) -> sp.Expr:
         """The normal part of G."""
-        flux = sp.S.Zero
+        form, flux = stated, sp.S.Zero
         size = sp.sqrt(sum(slope**2 for slope in self.slopes.values()))
 
-        def is_top(atom: sp.Expr) -> bool:
-            return self._order(atom) == orders.get(atom.name, 0) > 0
+        def infinite(expression: sp.Expr) -> list[sp.Expr]:
+            return [atom for atom in self._fields(expression) if self._excess(atom, lowest) > 0]
 
-        tops = [atom for atom in self._fields(form) if is_top(atom)]
-        if not tops:
+        if not infinite(form):
             raise ValueError(
-                "it has an impulse, or a step's derivative, but no derivative of a field across it "
-                "that could take the jump."
+                "it has an impulse, or a step's derivative, but not the highest derivative across "
+                "it of any field, which could take the jump."
             )
-        for atom in tops:
-            coefficient, own = form.diff(atom), orders_of(self.problem, atom)
-            for c in (c for c in self.across if own.get(c.name)):
-                below = applied(atom.name, atom.args, [k - (n == c.name) for n, k in own.items()])
-                part = _antiderivative(coefficient * own[c.name] / self._order(atom), below)
-                form, flux = form - self._derivative(part, c), flux + part * self.slopes[c] / size
+        for excess in range(max(self._excess(atom, lowest) for atom in infinite(form)), 0, -1):
+            for atom in (a for a in infinite(form) if self._excess(a, lowest) == excess):
+                coefficient, own = form.diff(atom), orders_of(self.problem, atom)
+                for c in (c for c in self.across if own.get(c.name)):
+                    orders = [k - (n == c.name) for n, k in own.items()]
+                    below = applied(atom.name, atom.args, orders)
+                    part = _antiderivative(coefficient * own[c.name] / self._order(atom), below)
+                    form -= self._derivative(part, c)
+                    flux += part * self.slopes[c] / size
         for rank in reversed(range(1, MOST_DERIVATIVES)):
             for chain in (chain for chain in self.chains.values() if form.has(chain[rank])):
-                coefficient = form.diff(chain[rank])
-                if self._is_nil(coefficient, ()):
+                if _is_free_of(form, [chain[rank]], stated):
                     continue
+                coefficient = form.diff(chain[rank])
                 if rank == 1:
-                    self._refuse_jumping(coefficient, {f: k - 1 for f, k in orders.items()})
-                    self._factors.append((name, coefficient))
+                    self._refuse_jumping(coefficient, lowest)
                 part = _antiderivative(coefficient, chain[rank - 1])
                 form -= sum(self._derivative(part * s / size**2, c) for c, s in self.slopes.items())
                 flux += part / size
-        if not self._is_nil(form, [*tops, *self.singular]):
-            raise ValueError("it multiplies two things that jump, one by the other's derivative.")
+        if not _is_free_of(form, [*infinite(form), *self.singular], stated):
+            raise ValueError(
+                "it multiplies an impulse by something that jumps. If they lie apart, state the "
+                "size of each impulse as a number."
+            )
         return flux
 
     def _refuse_jumping(self, factor: sp.Expr, lowest: Mapping[str, int]) -> None:
         """A delta's factor must be continuous."""
-        jumping = [a for a in self._fields(factor) if self._order(a) >= lowest.get(a.name, np.inf)]
+        jumping = [a for a in self._fields(factor) if self._excess(a, lowest) >= 0]
         if factor.has(*self.singular):
             raise ValueError("it multiplies two impulses. Give a point source a width.")
-        if not jumping or self._is_nil(factor, jumping):
+        if not jumping or _is_free_of(factor, jumping, sp.S.Zero):
             return
         field, x = jumping[0].name, self.across[0].name
         order = self.orders[field]
@@ -240,16 +260,6 @@ class Crossing:
             f"If {inner} is, divide the equation through by K."
         )
 
-    def _is_nil(self, expression: sp.Expr, variables: Sequence[sp.Expr]) -> bool:
-        """Whether it is zero, or given `variables`, free of them, to within rounding."""
-        if variables:
-            return all(self._is_nil(expression.diff(v), ()) for v in variables if expression.has(v))
-        rng, terms = np.random.default_rng(0), sp.Add.make_args(sp.expand_mul(expression))
-        nodes = sp.ordered(expression.atoms(AppliedUndef, sp.Symbol, *STEPS, sp.Heaviside))
-        values = {node: sp.Float(rng.uniform(0.3, 0.9)) for node in nodes}
-        found = np.array([complex(term.xreplace(values)) for term in terms])
-        return bool(abs(found.sum()) <= 1e-11 * np.abs(found).sum())
-
     def _restored(self, flux: sp.Expr, lowest: Mapping[str, int]) -> tuple[sp.Expr, set[sp.Expr]]:
         values = {}
         for step, chain in self.chains.items():
@@ -259,7 +269,23 @@ class Crossing:
                     found = piecewise_derivative(step, (self.across[0], order))
                     values[own] = sp.S.Zero if flat else lower(found)
         flux = flux.xreplace(values)
-        return flux, {a for a in self._fields(flux) if self._order(a) >= lowest.get(a.name, np.inf)}
+        return flux, {a for a in self._fields(flux) if self._excess(a, lowest) >= 0}
+
+
+def _is_free_of(expression: sp.Expr, variables: Sequence[sp.Expr], stated: sp.Expr) -> bool:
+    """To within rounding, of its own terms or of those of the `stated` one that it came from."""
+    rng = np.random.default_rng(0)
+    for variable in (variable for variable in variables if expression.has(variable)):
+        slopes = sp.Tuple(expression.diff(variable), stated.diff(variable))
+        nodes = sp.ordered(slopes.atoms(AppliedUndef, sp.Symbol, *STEPS, sp.Heaviside))
+        values = {node: sp.Float(rng.uniform(0.3, 0.9)) for node in nodes}
+        own, before = (
+            [complex(term.xreplace(values)) for term in sp.Add.make_args(sp.expand_mul(slope))]
+            for slope in slopes
+        )
+        if not abs(sum(own)) <= 1e-11 * np.abs(own + before).sum():
+            return False
+    return True
 
 
 def _antiderivative(expression: sp.Expr, variable: sp.Expr) -> sp.Expr:

@@ -67,6 +67,18 @@ def ramp(problem: Problem, level: sp.Expr, power: int, others: Sequence[sp.Expr]
     Close beside one of the `others` it would be all but the same input, and the solution would
     need huge weights. It is then their difference, magnified.
     """
+    for name, axis in problem.domain.axes.items():
+        slope = level.diff(symbol(name))
+        if axis.periodic and slope.is_number and coordinates_in(problem, level) == {name}:
+            # Bernoulli's polynomials join up, but for that one derivative.
+            share = level / abs(slope) / (axis.high - axis.low)
+            turn = sp.Piecewise((share, level > 0), (share + 1, True))
+            return (
+                (2 * np.pi) ** (power + 1)
+                / sp.factorial(power + 1)
+                / 2
+                * sp.bernoulli(power + 1, turn)
+            )
     values = value_at(problem, level, problem.domain.sample(1024, np.random.default_rng(0)))
     size = float(max(np.nanmax(values), 0.1 * np.nanmax(np.abs(values))))
 

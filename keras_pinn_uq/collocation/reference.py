@@ -65,10 +65,8 @@ class Reference:
         Two methods that agree to within `enough` are both right. Otherwise finer solves show
         that the spline is the better one.
         """
-        setting, points = (
-            self.setting,
-            self.trial.domain.sample(CHECKS, np.random.default_rng(0)),
-        )
+        setting, rng = self.setting, np.random.default_rng(0)
+        points = self.trial.domain.sample(CHECKS, rng)
         head = tf.constant(np.concatenate([*state.weights[1:], *state.scalars]))
         like, own = State(setting.layout, head, np.arange(0)), self._values(state, points)
         places = [setting.chart(axis, column) for axis, column in enumerate(points.T)]
@@ -121,9 +119,8 @@ class Reference:
         for row, field in enumerate(fields):
             if (unknown := self.trial.problem.unknowns.get(field)) and unknown.bounded:
                 found[row] = unknown.unconstrained(found[row])[0]
-            found[row] -= (
-                value_at(self.trial.problem, parts[field], points) if field in parts else 0
-            )
+            elif field in parts:
+                found[row] -= value_at(self.trial.problem, parts[field], points)
         return np.nan_to_num(found, posinf=0, neginf=0)
 
     def _guess(self, state: State) -> Spline:

@@ -5,17 +5,17 @@ from collections.abc import Sequence
 import numpy as np
 
 from ..collocation import Cause
-from ..collocation.choice import has_bounds
 from ..collocation.reference import with_splines
 from ..core.arrays import Array
 from ..residuals import State
 from ..residuals.batch import BLOCK
-from .assessment import Assessment
+from .assessment import LINEAR_ERROR, Assessment
 from .assessor import assess
 from .discretization import Discretization
 from .two_grid import assess_differences
 from .waves import choose_waves, with_waves
 
+HOPELESS = Cause.ILL_POSED, Cause.NO_INFLOW, Cause.CHAOS
 ROWS = 4  # for each direction, or the points would leave some of them free
 
 
@@ -23,19 +23,19 @@ def check(
     discrete: Discretization, state: State, doublings: int, local: float, enough: float
 ) -> Assessment:
     """On splines where they suit the problem, as `Reference.solve`; otherwise among waves."""
-    trial, reference = discrete.trial, discrete.reference
+    trial, reference, failure = discrete.trial, discrete.reference, None
     if reference.applies:
-        # Where a field meets its bound, splines fail through no fault of the problem.
-        solution, bounded = reference.solve(state, local, enough), has_bounds(trial.problem)
-        if not solution.failure and not solution.limited:
+        solution = reference.solve(state, local, enough)
+        if not (failure := solution.failure) and not solution.limited:
             both = with_splines(trial, state, reference.in_units_of(state, solution.spline))
             change = solution.outer - reference.setting.outer_of(both)
             return assess_differences(discrete, solution, both, 2, change)
-        if solution.failure and solution.failure.cause != Cause.TOO_LARGE and not bounded:
-            found = assess_on_many_points(discrete, state, doublings)
-            found.forget(solution.failure)
-            return found
-    return assess_on_many_points(discrete, state, doublings, choose_waves(trial))
+    found = assess_on_many_points(discrete, state, doublings, choose_waves(trial))
+    # Splines may fail through no fault of the problem, as where a field meets its bound.
+    sound = not found.free_fields and max(found.numerical_error.values()) < LINEAR_ERROR
+    if failure and (failure.cause in HOPELESS or (failure.cause == Cause.BLOW_UP and not sound)):
+        found.forget(failure)
+    return found
 
 
 def assess_on_many_points(

@@ -13,7 +13,7 @@ from ..derivatives.checked import WithWaves
 from ..residuals import Rows, State
 from ..residuals.batch import BLOCK
 from ..residuals.evaluator import Slopes
-from .assessment import FREE_WIDTH, Assessment
+from .assessment import FREE_WIDTH, UNKNOWN, Assessment
 from .discretization import Discretization
 from .freedom import vague_width
 from .head import fit_head
@@ -21,6 +21,7 @@ from .noise_networks import fit_to_residuals
 from .waves import with_waves
 
 ROUNDING = 1e-15
+CONSTANT = 1e-4  # of its size: how well a field must be solved to be known as a constant
 
 
 def numerical_factor(discrete: Discretization, found: Assessment) -> Array:
@@ -28,6 +29,7 @@ def numerical_factor(discrete: Discretization, found: Assessment) -> Array:
     state, trial = found.state, discrete.trial
     spreads = np.array([found.spreads[name] for name in trial.fields])
     widths = np.array([FREE_WIDTH * (name in discrete.scaling.gauges) for name in trial.fields])
+    widths = widths if found.known else np.full(len(widths), UNKNOWN)
     constants = np.zeros((len(state.directions), len(trial.fields)))
     constants[state.offset_span] = np.diag(widths * spreads * state.scalars.sizes)
     columns = [
@@ -90,7 +92,7 @@ class LaplaceApproximation:
         totals = np.linalg.norm([[part[name] for name in names] for part in parts], axis=0)
         # Only a well-solved field is known to be constant, and so judged by its size instead.
         deviations = np.maximum([found.deviations[name] for name in names], totals * spreads / 3)
-        totals *= np.where(totals > 1e-3, spreads / np.minimum(deviations + 1e-300, spreads), 1)
+        totals *= np.where(totals > CONSTANT, spreads / np.minimum(deviations + 1e-300, spreads), 1)
         posterior = cls(state, np.hstack(columns), noisy, floors, spreads, totals, laws)
         heads = {
             index: posterior._fit_head(discrete, found, index)

@@ -85,28 +85,44 @@ def with_steps(value: sp.Basic | float) -> WithSteps:
     )
     names: dict[sp.Expr, str] = {}
 
-    def protected(node: sp.Basic) -> sp.Basic:
+    def protected(node: sp.Basic, order: int = 0) -> sp.Basic:
         """SymPy would differentiate these as if they had no jumps, or not at all."""
         if not node.has(*STEPS):
             return node
+        order += node.derivative_count if isinstance(node, sp.Derivative) else 0
         if isinstance(node, (*STEPS, sp.Heaviside, sp.sign)) and not node.has(AppliedUndef):
             name = names.setdefault(node, f"step {len(names)}")
             return sp.Function(name, real=True)(*sorted(node.free_symbols, key=sp.default_sort_key))
         if not isinstance(node, STEPS):
-            return node.func(*map(protected, node.args))
+            return node.func(*(protected(child, order) for child in node.args))
         if isinstance(node, sp.Piecewise) and not any(p.cond.has(AppliedUndef) for p in node.args):
             pairs = enumerate(node.args)
-            return sum(protected(indicator(node, n)) * protected(p.expr) for n, p in pairs)
-        switched.append(node)
+            return sum(protected(indicator(node, n)) * protected(p.expr, order) for n, p in pairs)
+        kinked = order > 1 and isinstance(node, sp.Piecewise)  # a kink's slope is a step
+        switched.append(indicator(node, 0) if kinked else node)
         return node
 
     switched: list[sp.Expr] = []
-    expression = expression.replace(lambda node: isinstance(node, sp.Derivative), protected)
+    expression = expression.replace(
+        lambda node: isinstance(node, sp.Derivative),
+        lambda node: protected(node.replace(lambda part: part.is_Mul, _with_signs)),
+    )
     for node in (node for node in switched if not isinstance(node, sp.Piecewise)):
         raise ValueError(f"{type(node).__name__} of a field cannot be differentiated.")
     steps = {name: step for step, name in names.items()}
     lowered = _fold_derivatives(expression.doit())
     return WithSteps(lowered, steps, tuple(map(_fold_derivatives, switched)))
+
+
+def _with_signs(product: sp.Mul) -> sp.Expr:
+    """|a| / a is a step, which SymPy differentiates as if it were none."""
+    powers = product.as_powers_dict()
+    for base, power in powers.items():
+        if isinstance(base, sp.Abs) and abs(power) == 1:
+            inner = base.args[0]
+            if any(powers.get(side * inner) == -power for side in (1, -1)):
+                product *= base**-power * inner**power * sp.sign(inner)
+    return product
 
 
 def indicator(piecewise: sp.Piecewise, branch: int) -> sp.Expr:

@@ -73,6 +73,11 @@ class Table:
                 f"A table gives the point {repeated[0]:g} twice; for a step use 'previous'."
             )
 
+    @property
+    def degree(self) -> int:
+        """The order of the derivative that holds its values between the points."""
+        return {"previous": 0, "linear": 1, "cubic": 3}[self.interpolation]
+
     def jumps(self) -> Array:
         changes = (np.diff(self.values) != 0) & (self.interpolation == "previous")
         return self.points[1:][changes]

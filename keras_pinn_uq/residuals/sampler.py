@@ -8,8 +8,10 @@ import numpy as np
 import sympy as sp
 
 from ..analysis import Clock, Spots, find_clues, find_spots, is_opaque
+from ..analysis.narrow import FLANK
 from ..analysis.onsets import EARLIEST
 from ..core.arrays import Array
+from ..domains.contour import Contour
 from ..expressions import evaluate, symbol
 from . import sampling
 from .batch import BLOCK, Rows
@@ -130,6 +132,25 @@ class Sampler:
         return {free.name for clue in self._clues[index] for free in clue.free_symbols}
 
     def narrow_features(self, state: State, index: int) -> Spots | None:
+        own, region = self._in_formula(state, index), self.system.regions[index]
+        small = self._small_interfaces if region.dimension == self.trial.domain.dimension else []
+        if not small:
+            return own
+        pairs = [*small, *([own[1:]] if own else [])]
+        return Spots(region, *map(np.vstack, zip(*pairs, strict=True)))
+
+    @functools.cached_property
+    def _small_interfaces(self) -> list[tuple[Array, Array]]:
+        """Points on each, and its extents. Beside one, a fit could hide a source to cancel it."""
+        found = []
+        for region in (r for r in self.system.regions.values() if isinstance(r, Contour)):
+            points = region.sample(32, np.random.default_rng(0))
+            extents = np.ptp(self.trial.domain.to_unit(points), axis=0)
+            if 0 < extents.max() < 4 * FLANK:
+                found.append((points, extents + 0 * points))
+        return found
+
+    def _in_formula(self, state: State, index: int) -> Spots | None:
         """Sought once, or again whenever a parameter that places them has moved."""
         trial = self.trial
         # Splines on a lone axis follow the clues as they solve.

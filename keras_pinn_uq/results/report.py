@@ -140,7 +140,7 @@ def build_report(posterior: Laplace, failure: str | None) -> Report:
         noise={name: fit.deviation for name, fit in found.noise_fits.items()},
         correlation={name: fit.correlation for name, fit in found.noise_fits.items()},
         missing=missing,
-        undetermined=[*found.undetermined, *gauges],
+        undetermined=list(dict.fromkeys([*found.undetermined, *gauges])),
         notes=notes,
         method=method,
     )

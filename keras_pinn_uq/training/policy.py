@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 # Convergence. Errors are relative to a field's spread, or in a parameter's unconstrained units.
 LINEAR_RANGE = 0.02  # above it, a linear estimate of the error can be several times too small
+CONSTANT = 1e-4  # the most tolerance for a field with no spread: its size is only a guess
 SAFETY = 0.5  # of the tolerance: the estimate can be low by about that much
 NUMERICAL_SHARE = 0.25  # of the statistical error; it then widens the band by 3%
 STEP_SHARE = 0.1  # of the statistical error, for the step that the readings still ask for
@@ -118,6 +119,7 @@ class Errors(NamedTuple):
     data_step: float  # the change that readings and priors still ask for
     numerical: float
     statistical: float
+    constant: bool = False  # whether they are relative to a field's size, for want of a spread
 
 
 @dataclass(frozen=True)
@@ -223,13 +225,16 @@ def judge(review: Review, history: History, tolerance: float, leniency: float = 
         return Verdict.FAILED
     target = leniency * SAFETY * min(tolerance, LINEAR_RANGE)
     if not history.nested:
-        if not review.error <= target:
+        strict = leniency * SAFETY * CONSTANT
+        if not review.error <= target or any(
+            f.constant and f.numerical > strict for f in review.fields
+        ):
             return Verdict.UNFINISHED
         return Verdict.UNDETERMINED if review.undetermined else Verdict.TOLERANCE_MET
     first, growth, last = FREE_STEP_SHARE
     share = min(first + growth * len(history.losses), last) if review.free_modes else STEP_SHARE
     noisy = False
-    for step, numerical, statistical in (*review.fields, *review.parameters):
+    for step, numerical, statistical, _ in (*review.fields, *review.parameters):
         exact = math.hypot(step, numerical) < target
         # An undetermined quantity's wide band is no licence for a sloppy fit.
         small = numerical < leniency * NUMERICAL_SHARE * min(statistical, LINEAR_RANGE)

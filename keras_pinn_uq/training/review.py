@@ -123,7 +123,15 @@ def history_of(discrete: Discretization, iterate: Iterate, found: Assessment) ->
 
 
 def summary(discrete: Discretization, found: Assessment) -> Review:
-    errors = found.data_step_error, found.numerical_error, found.statistical_error
+    fields = tuple(
+        Errors(
+            found.data_step_error[name],
+            found.numerical_error[name],
+            found.statistical_error[name],
+            constant=spread > 3 * found.deviations[name],
+        )
+        for name, spread in found.spreads.items()
+    )
     forced = 0.0
     if found.losses and found.reducible <= policy.REDUCIBLE:
         # A rapidly varying source is far larger than its solution, and so is the residual.
@@ -131,7 +139,7 @@ def summary(discrete: Discretization, found: Assessment) -> Review:
         forced = sum(loss / max(sources[name], spread) ** 2 for name, loss in found.losses.items())
     return Review(
         found.loss,
-        tuple(Errors(*(error[name] for error in errors)) for name in found.spreads),
+        fields,
         tuple(Errors(*each) for each in zip(*found.parameter_errors(), strict=True)),
         found.reducible,
         found.relative_residual,

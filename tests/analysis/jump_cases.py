@@ -168,3 +168,55 @@ def ring_source():
         "edge": pq.Equation(v, exact, on=box.edge()),
     }
     return pq.Problem(box, terms), exact
+
+
+@case
+def damped_doublet():
+    equation = u.diff(x, 2) + 3 * u.diff(x) - DiracDelta(x - 0.3, 1)
+    return on_line(equation, (0, 0, 0), (1, 0, 0)), Heaviside(x - 0.3) * sp.exp(0.9 - 3 * x)
+
+
+@case
+def doses_in_a_branch():
+    source = Piecewise((Derivative(sp.floor(4.5 * x), x), x < 0.5), (DiracDelta(x - 0.7), True))
+    exact = sum(Heaviside(x - place) for place in (1 / 4.5, 2 / 4.5, 0.7))
+    return on_line(u.diff(x) - source, (0, 0, 0)), exact
+
+
+@case
+def kinks_of_a_table():
+    given = {table: pq.Table([0, 0.25, 0.5, 1], [0, 0, 1, 1])}
+    equation = Derivative(u.diff(x) - table.diff(x), x)
+    return on_line(equation, (0, 0, 0), (1, 0, 0), given=given), 4 * (
+        ramp(x - 0.25) - ramp(x - 0.5)
+    )
+
+
+@case
+def kink_of_a_formula():
+    equation = u.diff(x, 2) - Derivative(Piecewise((0, x < 0.3), (x - 0.3, True)), x, 2)
+    return on_line(equation, (0, 0, 0), (1, 0, 0)), ramp(x - 0.3)
+
+
+@case
+def step_as_a_ratio():
+    equation = u.diff(x) - Derivative(abs(x - 0.3) / (x - 0.3), x)
+    return on_line(equation, (0, 0, 0)), 2 * Heaviside(x - 0.3)
+
+
+@case
+def periodic_layers():
+    ring = pq.Box({x: pq.Axis(-0.25, 0.75, periodic=True)})
+    conductivity, wave = Piecewise((1, (x > 0) & (x < 0.5)), (4, True)), sp.sin(2 * sp.pi * x)
+    equation = Derivative(conductivity * u.diff(x), x) - u, wave.diff(x, 2) - wave / conductivity
+    return pq.Problem(ring, {"inside": pq.Equation(*equation)}), wave / conductivity
+
+
+@case
+def slanted_source():
+    disc, v, level = pq.Disc({x: 0, y: 0}, 1), sp.Function("u")(x, y), x - 0.3 - 0.4 * y
+    terms = {
+        "inside": pq.Equation(v.diff(x, 2) + v.diff(y, 2), 1.16 * DiracDelta(level)),
+        "edge": pq.Equation(v, ramp(level), on=disc.edge()),
+    }
+    return pq.Problem(disc, terms), ramp(level)

@@ -30,7 +30,7 @@ def test_the_default_solves_it(name):
     assert_solves(fitted(problem), exact)
 
 
-@pytest.mark.parametrize("name", ["whole_flux", "stepped_table", "hammer"])
+@pytest.mark.parametrize("name", ["whole_flux", "stepped_table", "hammer", "periodic_layers"])
 def test_the_network_solves_it(name):
     problem, exact = CASES[name]()
     model = pq.PINN(problem, pq.layers.MLP(), seed=0)
@@ -77,11 +77,22 @@ def test_an_ambiguous_jump_is_refused_with_both_spellings(equation):
         (u.diff(x, 2) + DiracDelta((x - 0.5) ** 2), "touches zero"),
         (u.diff(x, 2) + DiracDelta(x - 0.5) ** 2, "jump|impulses"),
         (u.diff(x, 2) + DiracDelta(sp.Mod(x, 0.3) - 0.1), "smooth"),
+        (u.diff(x, 2) + Heaviside(x - 0.5) * Derivative(sp.floor(4 * x), x), "that jumps"),
+        (u.diff(x, 2) + Piecewise((DiracDelta(x - 0.5), u > 0), (0, True)), "inside a step"),
+        (u.diff(x, 2) + u.diff(x, 2).subs(x, x / 2) + DiracDelta(x - 0.3), "elsewhere"),
+        (Derivative(Piecewise((u, u < 0.5), (2 * u - 0.5, True)), x, 2), "solution itself"),
     ],
 )
 def test_a_delta_that_cannot_be_solved_is_refused(equation, cause):
     with pytest.raises(ValueError, match=f"'inside'.*({cause})"):
         pq.PINN(on_line(equation, *ENDS))
+
+
+@pytest.mark.parametrize("conductivity", [K, 1 + x])
+def test_a_jump_at_a_periodic_seam_is_refused(conductivity):
+    terms = {"inside": pq.Equation(Derivative(conductivity * u.diff(x), x), u + 1)}
+    with pytest.raises(ValueError, match=r"'inside'.*ends of the periodic axis"):
+        pq.PINN(pq.Problem(pq.Box({x: pq.Axis(0, 1, periodic=True)}), terms))
 
 
 def test_a_delta_in_a_condition_is_refused():
