@@ -87,8 +87,12 @@ class DenseLinearization:
         if scales is None:
             return Cholesky(_damped_cholesky(self.gram, tf.constant(damping, "float64")))
         gram = self._host[: len(scales), : len(scales)] / np.outer(scales, scales)
-        least = tf.constant(max(damping, 1e-15 * np.trace(gram)), "float64")
-        return Cholesky(scales[:, None] * _damped_cholesky(tf.constant(gram), least))
+        # With many directions that are all but the same, rounding can outweigh the least damping.
+        for rounding in (1e-15, 2e-14, 1e-12):
+            least = tf.constant(max(damping, rounding * np.trace(gram)), "float64")
+            if np.isfinite(lower := _damped_cholesky(tf.constant(gram), least)).all():
+                break
+        return Cholesky(scales[:, None] * lower)
 
     @functools.cached_property
     def _host(self) -> Array:

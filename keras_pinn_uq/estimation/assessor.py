@@ -20,6 +20,7 @@ from .freedom import Modes
 from .probes import Probes
 from .readings import EXACT, ReadingsModel, regress
 from .regression import Source
+from .stability import unstable_gains
 from .waves import wave_ranks
 
 PROPAGATED = 12  # numerical-error columns whose effect on the inferred values is followed
@@ -92,8 +93,9 @@ class LinearModel:
         loose = freedom.loose_factor(self.linear, jacobian, ranks > 0)
         self.softest = loose.modes(jacobian, freedom.SOFTEST, self.rng)
         gains, free = probes.spread(self.softest), freedom.FREE
-        unstable = self._unstable_gains(probes, loose, ranks) if ranks.any() else []
-        free = max([free, *(freedom.UNSTABLE / gain for gain in unstable)])
+        if ranks.any():
+            unstable = unstable_gains(self.discrete.system, self.linear, probes, loose, ranks)
+            free = max([free, *(2 / gain for gain in unstable)])  # so that those modes are free
         least = max(1 / free, 0.03 * gains.max())
         self.result.free_fields = [
             f for f, g in zip(probes.fields, gains, strict=True) if g > least
@@ -102,29 +104,6 @@ class LinearModel:
             self.latent = self._latent_probes(self.discrete.system.solved_fields)
             arguments = self.latent, self.inner, self.rng, free
             self.free = freedom.free_modes(loose, self.linear, *arguments)
-
-    def _unstable_gains(self, probes: Probes, loose: Factor, ranks: Array) -> list[float]:
-        """Those that grow as the waves get shorter.
-
-        A field with no condition of its own, such as a vorticity, is left out: it is a derivative
-        of the others, so its gain grows anyway.
-        """
-        system, dimension = self.discrete.system, self.trial.domain.dimension
-        edges = [
-            system.terms[i] for i in system.equations if system.regions[i].dimension < dimension
-        ]
-        held = {atom.name for term in edges for atom in term.formula.atoms}
-        jacobian, longer = probes.stacked(self.inner), ranks <= 0.5 ** min(dimension, 2)
-        coarse, found = freedom.loose_factor(self.linear, jacobian, ranks > 0, longer), []
-        for field, rows in zip(probes.fields, np.split(jacobian, len(probes.fields)), strict=True):
-            before, after = (
-                linalg.svdvals(rows @ factor.modes(rows, 3 * freedom.SOFTEST, self.rng))
-                for factor in (coarse, loose)
-            )
-            # A soft mode that is stable, such as a resonance, must not hide the next ones.
-            growing = (after > freedom.UNSTABLE * before)[: freedom.SOFTEST] & (field in held)
-            found += after[: freedom.SOFTEST][growing][:1].tolist()
-        return found
 
     def estimate_numerical_error(self, probes: Probes, draws: int) -> None:
         """One Gauss-Newton step, its sampling error, and the error too fine for it to see."""

@@ -17,8 +17,6 @@ FREE = 1e-4  # a change of unit size is free if it costs less scaled residual th
 SOFT = 3e-2  # once one is free, those that cost less than this are offered to the readings too
 MOST_MODES = 160
 SOFTEST = 8  # modes by which a field's gain is measured: its change for a unit of residual
-# A well-posed problem's gain stays as the waves get twice as short. One that grows so much is not.
-UNSTABLE = 2
 # Prior standard deviations of an unconstrained parameter about its present value.
 VAGUE_LOG, VAGUE_LINEAR = 5.0, 1e3
 

@@ -7,6 +7,7 @@ import sympy as sp
 import tensorflow as tf
 
 import keras_pinn_uq as pq
+from keras_pinn_uq.core.curvature import DenseLinearization
 from tests.problems import LEFT, LINE, RIGHT, relative_error, t, u, x
 
 pytestmark = pytest.mark.filterwarnings("ignore::keras_pinn_uq.ConvergenceWarning")
@@ -132,3 +133,20 @@ def test_the_report_names_the_width_of_the_scan():
 
     (note,) = pq.PINN(with_residual(bend)).report().notes
     assert "'inside'" in note and "4e-06" in note
+
+
+def test_a_factor_survives_rounding_that_outweighs_its_damping():
+    linear = DenseLinearization(lambda _: (tf.ones(2, "float64"), tf.ones((2, 2), "float64")), 1, 2)
+    linear.gram -= 1e-14 * np.eye(2)
+    assert np.isfinite(linear.factor(0, np.ones(2)).solve(np.ones(2))).all()
+
+
+def test_a_soft_mode_of_one_field_does_not_hide_the_freedom_of_another():
+    first, second, edge = sp.Function("u")(x, y), sp.Function("v")(x, y), DISC.edge()
+    terms = {
+        "resonant": pq.Equation(first.diff(x, 2) + first.diff(y, 2) + 5.7 * first, 1),
+        "carried": pq.Equation(second.diff(x), first),
+        "rim": pq.Equation(first, 0, on=edge),
+        "inflow": pq.Equation(second, y, on=edge.where(x < -0.4)),
+    }
+    assert on_network(pq.Problem(DISC, terms), epochs=2).report().undetermined == ["v"]
