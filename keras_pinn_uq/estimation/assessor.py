@@ -92,14 +92,14 @@ class LinearModel:
         jacobian = probes.stacked(self.inner)
         loose = freedom.loose_factor(self.linear, jacobian, ranks > 0)
         self.softest = loose.modes(jacobian, freedom.SOFTEST, self.rng)
-        gains, free = probes.spread(self.softest), freedom.FREE
-        if ranks.any():
-            unstable = unstable_gains(self.discrete.system, self.linear, probes, loose, ranks)
-            free = max([free, *(2 / gain for gain in unstable)])  # so that those modes are free
-        least = max(1 / free, 0.03 * gains.max())
-        self.result.free_fields = [
-            f for f, g in zip(probes.fields, gains, strict=True) if g > least
-        ]
+        gains, system = probes.spread(self.softest), self.discrete.system
+        unstable = unstable_gains(system, self.linear, probes, loose, ranks) if ranks.any() else {}
+        least, pairs = (
+            max(1 / freedom.FREE, 0.03 * gains.max()),
+            zip(probes.fields, gains, strict=True),
+        )
+        self.result.free_fields = [f for f, gain in pairs if gain > least or f in unstable]
+        free = max([freedom.FREE, *(2 / gain for gain in unstable.values())])
         if self.result.free_fields:
             self.latent = self._latent_probes(self.discrete.system.solved_fields)
             arguments = self.latent, self.inner, self.rng, free

@@ -18,9 +18,9 @@ EDGE_POINTS = 1024
 
 def unstable_gains(
     system: System, linear: Linearization, probes: Probes, fine: Factor, ranks: Array
-) -> list[float]:
+) -> dict[str, float]:
     """For each field that has one, the largest gain that grows. `ranks` are the waves'."""
-    rng, jacobian, found = np.random.default_rng(0), probes.stacked(len(ranks)), []
+    rng, jacobian, found = np.random.default_rng(0), probes.stacked(len(ranks)), {}
     longer = ranks <= 0.5 ** min(system.trial.domain.dimension, 2)
     coarse = loose_factor(linear, jacobian, ranks > 0, longer)
     for field, rows in zip(probes.fields, np.split(jacobian, len(probes.fields)), strict=True):
@@ -29,9 +29,9 @@ def unstable_gains(
             linalg.svdvals(rows @ factor.modes(rows, 3 * SOFTEST, rng))[:SOFTEST]
             for factor in (coarse, fine)
         )
-        growing = after > GROWTH * before
-        if growing.any():
-            found += after[after > _allowed_growth(system, field) * before][:1].tolist()
+        growth = after / np.maximum(before, 1e-100)
+        if growth.max() > GROWTH and (growing := growth > _allowed_growth(system, field)).any():
+            found[field] = float(after[growing][0])
     return found
 
 

@@ -18,10 +18,9 @@ WELL_SCALED = 0.05, 4  # the range of a field's amplitude, in its size
 NOISE_TRUST_RATIO = 0.3  # while the unknowns are further off, misfits say nothing of the noise
 OVERSHOOT = 0.7  # a step that turns back by this cosine, at this share of its length, is halved
 MOST_HALVINGS = 4
-REFERENCE_SHARE = (
-    1e-3,
-    0.02,
-)  # of the tolerance, for splines that check a network: on one axis, on more
+# Of the tolerance, for splines that check a network: on one axis, and on more.
+REFERENCE_SHARE = 1e-3, 0.02
+NOISY = 10  # times that, with readings: their noise mostly dwarfs the tolerance
 
 
 def is_due(discrete: Discretization, iterate: Iterate, settings: Settings, steps: int) -> bool:
@@ -94,6 +93,7 @@ def assess_thoroughly(discrete: Discretization, iterate: Iterate) -> Assessment:
     if status.anchored:  # waves would add free modes, along which the network cannot follow
         return assess_in_own_space(discrete, iterate)
     tolerance = min(status.tolerance or TOLERANCE, policy.LINEAR_RANGE)
+    tolerance *= NOISY if discrete.system.observed else 1
     local = max(REFERENCE_SHARE[discrete.trial.domain.dimension > 1] * tolerance, policy.TIGHTEST)
     return check(discrete, state, status.doublings, local, policy.SAFETY * tolerance)
 
