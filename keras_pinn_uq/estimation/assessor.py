@@ -50,7 +50,7 @@ def assess(
     if model.inner:
         model.find_freedom(probes)
         if rows:
-            model.estimate_numerical_error(probes, draws=48 if thorough else 16)
+            model.estimate_numerical_error(probes, draws=32 if thorough else 16)
     model.infer()
     model.result.measure(discrete, probes)
     return model.result

@@ -90,7 +90,8 @@ def end_epoch(
 def assess_thoroughly(discrete: Discretization, iterate: Iterate) -> Assessment:
     """In a second space, from the weights alone. The posterior is made from it."""
     state, status = _whole(discrete, iterate), iterate.status
-    if status.anchored:  # waves would add free modes, along which the network cannot follow
+    # Waves would add free modes, along which the network cannot follow the readings.
+    if status.anchored or not discrete.system.equations:
         return assess_in_own_space(discrete, iterate)
     tolerance = min(status.tolerance or TOLERANCE, policy.LINEAR_RANGE)
     tolerance *= NOISY if discrete.system.observed else 1
