@@ -101,8 +101,8 @@ class _Signatures:
 
 
 def _held(state: State) -> State:
-    resizable = state.layout.resizable
-    return dataclasses.replace(state, vector=tf.Variable(state.vector)) if resizable else state
+    long = state.layout.resizable or state.layout.parts[0].located  # splines, or a second space
+    return dataclasses.replace(state, vector=tf.Variable(state.vector)) if long else state
 
 
 def export(laplace: Laplace, path: str | os.PathLike[str], outputs: Mapping[str, Name]) -> None:
