@@ -1,17 +1,20 @@
 """The last word on a network: its error, found in a space that owes nothing to it."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from ..collocation import Cause
 from ..collocation.reference import with_splines
 from ..core.arrays import Array
-from ..residuals import State
+from ..exceptions import NotFiniteError
+from ..residuals import Rows, State
 from ..residuals.batch import BLOCK
 from .assessment import LINEAR_ERROR, Assessment
 from .assessor import assess
 from .discretization import Discretization
+from .freedom import FREE
 from .two_grid import assess_differences
 from .waves import choose_waves, with_waves
 
@@ -31,6 +34,9 @@ def check(
             change = solution.outer - reference.setting.outer_of(both)
             return assess_differences(discrete, solution, both, 2, change)
     found = assess_on_many_points(discrete, state, doublings, choose_waves(trial))
+    if not (found.free_fields or discrete.system.observed):
+        found.free_fields = _unstable_at_bounds(discrete, state)
+        found.undetermined += found.free_fields
     # Splines may fail through no fault of the problem, as where a field meets its bound.
     sound = not found.free_fields and max(found.numerical_error.values()) < LINEAR_ERROR
     if failure and (failure.cause in HOPELESS or (failure.cause == Cause.BLOW_UP and not sound)):
@@ -51,6 +57,36 @@ def assess_on_many_points(
     found = assess(discrete, wider, drawn, discrete.rng(9), thorough=True)
     found.nonlinear = bool(drawn) and not _is_linear(discrete, state)
     return found
+
+
+def _unstable_at_bounds(discrete: Discretization, state: State) -> list[str]:
+    """Where a field lies on its bound no wave moves it, so growth from there would go unseen.
+
+    Such fields are freed of their bounds and held at that value, to try its stability alone.
+    """
+    system, trial, scalars = discrete.system, discrete.trial, state.scalars
+    points, collapsed = trial.domain.sample(BLOCK, np.random.default_rng(0)), []
+    for field in system.solved_fields:
+        if (unknown := trial.problem.unknowns.get(field)) and unknown.bounded:
+            values = np.asarray(
+                system.batch({system.field_index[field]: Rows(points)}).values(state)
+            )
+            slopes, column = unknown.unconstrained(values)[1], trial.fields.index(field)
+            if slopes.min() < FREE * slopes.max():
+                collapsed.append(field)
+                scalars.offsets[column], scalars.sizes[column] = (
+                    values[slopes.argmin()],
+                    np.ptp(values),
+                )
+    if not collapsed:
+        return []
+    twin = Discretization.of(trial.without_bounds(collapsed), discrete.seed, None)
+    pairs = [(part, 0 * own) for part, own in zip(state.layout.parts, state.weights, strict=True)]
+    flat = replace(state, vector=trial.state_of(pairs, scalars).vector)
+    try:
+        return assess_on_many_points(twin, flat, 0, choose_waves(trial)).free_fields
+    except NotFiniteError:  # then no solution lies there
+        return []
 
 
 def _is_linear(discrete: Discretization, state: State) -> bool:

@@ -1,5 +1,6 @@
 """The trial solution: fields in physical units, as functions of the networks' scaled outputs."""
 
+import copy
 from collections.abc import Hashable, Mapping, Sequence
 
 import keras
@@ -47,6 +48,13 @@ class Trial:
         self._jets: dict[sp.Symbol, tuple[str, Channel]] = {}
         self._physical: dict[tuple[str, Channel], sp.Expr] = {}
         self._layouts: dict[Hashable, Layout] = {}
+
+    def without_bounds(self, fields: Sequence[str]) -> Trial:
+        """The same networks, whose columns for these fields are taken as they are."""
+        other, problem = copy.copy(self), copy.copy(self.problem)
+        problem.unknowns = {n: u for n, u in problem.unknowns.items() if n not in fields}
+        other.problem, other._physical = problem, {}
+        return other
 
     def layout(self, parts: Sequence[Representation] = ()) -> Layout:
         """By default, for the networks' present widths and trainable layers."""

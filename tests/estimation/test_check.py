@@ -150,3 +150,18 @@ def test_a_soft_mode_of_one_field_does_not_hide_the_freedom_of_another():
         "inflow": pq.Equation(second, y, on=edge.where(x < -0.4)),
     }
     assert on_network(pq.Problem(DISC, terms), epochs=2).report().undetermined == ["v"]
+
+
+@pytest.mark.parametrize("returns", [1, 0])
+def test_a_field_that_lies_on_its_bound_is_tried_for_growth_from_there(returns):
+    square, field = pq.Polygon((x, y), [(0, 0), (1, 0), (1, 1), (0, 1)]), sp.Function("u")(x, y)
+    exact, inflow = sp.exp(100 * x * (returns * x - 1)), square.edge().where(x < 1e-9)
+    rate, bound = exact.diff(x) / exact, {field: pq.Unknown(0.5, lower=0)}
+    terms = {
+        "inside": pq.Equation(field.diff(x), rate * field),
+        "at": pq.Equation(field, 1, inflow),
+    }
+    model = on_network(pq.Problem(square, terms, bound), epochs=8)
+    assert model.report().converged != bool(returns)
+    if returns:
+        assert_covers(model, exact)
